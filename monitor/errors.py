@@ -1,0 +1,31 @@
+"""Trouble that a user can mend. Each message says what is wrong and what to do, and holds no secret."""
+
+from collections.abc import Sequence
+
+
+class MonitorError(Exception):
+    """Something failed that is no fault in the program."""
+
+
+class UsageError(MonitorError):
+    """A command was asked for something that it cannot do."""
+
+
+class ConfigError(UsageError):
+    """Everything that is wrong with a config."""
+
+    def __init__(self, problems: Sequence[str]) -> None:
+        super().__init__("\n".join(problems))
+        self.problems = list(problems)
+
+
+class StoreError(MonitorError):
+    """The store cannot be opened, read or written."""
+
+
+class DataError(MonitorError):
+    """A pull failed or gave impossible rows, so nothing can be decided."""
+
+
+class NoRowsError(DataError):
+    """The source was read, and holds nothing for this experiment."""

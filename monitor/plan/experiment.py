@@ -1,0 +1,91 @@
+"""An experiment as its config declares it, and how two declarations differ."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import orjson
+
+from monitor.plan.model import Plan
+from monitor.plan.source import Source
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    name: str
+    plan: Plan
+    sources: tuple[Source, ...]  # one per outcome of the policy
+    declared: dict[str, Any]  # the plan's keys as parsed
+    defaults: dict[str, Any]  # what its other keys came to
+    description: str | None = None
+    outcome_name: str | None = None
+    notify: tuple[str, ...] = ()
+    stale_after: float | None = None
+
+    @property
+    def is_template(self) -> bool:
+        return bool(self.sources[0].for_each)
+
+    def member(self, key: tuple[str, ...]) -> str:
+        """The name of the experiment with these `for_each` values."""
+        if len(key) > 1:  # ("a/b", "c") and ("a", "b/c") must not meet
+            key = tuple(value.replace("%2F", "%252F").replace("/", "%2F") for value in key)
+        return "/".join((self.name, *key))
+
+    @cached_property
+    def text(self) -> str:
+        """The plan as the store keeps it."""
+        record = {"declared": self.declared, "defaults": self.defaults, "resolved": _json(self.plan)}
+        return orjson.dumps(record, default=list, option=orjson.OPT_SORT_KEYS).decode()
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.text)
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def declared_name(name: str) -> str:
+    """The config's name for an experiment: its template's, if it has one."""
+    return name.partition("/")[0]
+
+
+@lru_cache(maxsize=1_024)
+def _json(plan: Plan) -> orjson.Fragment:
+    return orjson.Fragment(_plans().dump_json(plan))
+
+
+def resolved(text: str) -> Plan:
+    """The plan in a stored text. Keys that were added since then take their defaults."""
+    return _plan_from(orjson.dumps(orjson.loads(text)["resolved"]))
+
+
+@lru_cache(maxsize=1_024)
+def _plan_from(text: bytes) -> Plan:
+    plan: Plan = _plans().validate_json(text)
+    return plan
+
+
+@lru_cache
+def _plans() -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Plan)
+
+
+def differences(old_text: str, new_text: str) -> list[str]:
+    """How a declaration changed. Another spelling, or another default in a later release, is no change."""
+    old, new = orjson.loads(old_text), orjson.loads(new_text)
+    before, after = old["defaults"] | old["declared"], new["defaults"] | new["declared"]
+    return [
+        f"{key} was {_shown(before.get(key))}, now {_shown(after.get(key))}"
+        for key in sorted({*old["declared"], *new["declared"]})
+        if before.get(key) != after.get(key)
+    ]
+
+
+def _shown(value: object) -> str:
+    return "not set" if value is None else orjson.dumps(value).decode()

@@ -1,0 +1,141 @@
+"""Review points: cron or a fixed interval, in a time zone. Moments are seconds since the epoch."""
+
+import math
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+
+from monitor.plan import units
+
+_NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """One of a cron expression, a number of calendar days, or a number of seconds."""
+
+    cron: str | None = None
+    days: int | None = None
+    seconds: float | None = None
+    timezone: str = "UTC"
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone)
+
+    def after(self, moment: float, anchor: float) -> float:
+        """The first point later than `moment`. Intervals count from `anchor`."""
+        if self.cron:
+            return _cron_point(self.cron, self.timezone, math.floor(moment), reverse=False)
+        return self._nth(self._count(moment, anchor) + 1, anchor)
+
+    def latest(self, moment: float, anchor: float) -> float:
+        """The last point at or before `moment`."""
+        if self.cron:
+            return _cron_point(self.cron, self.timezone, math.floor(moment) + 1, reverse=True)
+        return self._nth(self._count(moment, anchor), anchor)
+
+    def first_from(self, moment: float, anchor: float) -> float:
+        """The first point at or after `moment`."""
+        return self.after(moment - 1e-4, anchor)
+
+    def interval(self, moment: float) -> float:
+        """The usual gap between points, in seconds, around `moment`."""
+        if not self.cron:
+            return self.seconds or (self.days or 0) * units.DAY
+        return _mean_cron_gap(self.cron, self.timezone, math.floor(moment / units.DAY))
+
+    def _count(self, moment: float, anchor: float) -> int:
+        count = math.floor((moment - anchor) / self.interval(moment))
+        # A calendar day is not always 24 hours.
+        while self._nth(count + 1, anchor) <= moment:
+            count += 1
+        while self._nth(count, anchor) > moment:
+            count -= 1
+        return count
+
+    def _nth(self, count: int, anchor: float) -> float:
+        if self.days:
+            return _days_later(anchor, count * self.days, self.timezone)
+        return round(anchor + count * (self.seconds or 0), 6)
+
+    def __str__(self) -> str:
+        if self.cron:
+            words = CronSim(self.cron, datetime.now(UTC)).explain()
+            return f"{words[0].lower()}{words[1:]} ({self.timezone})"
+        return "every " + units.span(self.interval(0), numeric=False).removeprefix("1 ")
+
+
+@lru_cache(maxsize=16_384)
+def _days_later(anchor: float, days: int, timezone: str) -> float:
+    return (datetime.fromtimestamp(anchor, ZoneInfo(timezone)) + timedelta(days=days)).timestamp()
+
+
+@lru_cache(maxsize=16_384)
+def _cron_point(cron: str, timezone: str, moment: int, reverse: bool) -> float:
+    points = CronSim(cron, datetime.fromtimestamp(moment, ZoneInfo(timezone)), reverse=reverse)
+    # Starting inside the hour that autumn repeats, cronsim can first name a point on the wrong side.
+    moments = (point.timestamp() for point in points)
+    point = next(point for point in moments if (point < moment if reverse else point > moment))
+    if reverse:
+        # For the same reason, walking backwards can miss one.
+        while (later := _cron_point(cron, timezone, int(point), reverse=False)) < moment:
+            point = later
+    return point
+
+
+@lru_cache(maxsize=1_024)
+def _mean_cron_gap(cron: str, timezone: str, day: int) -> float:
+    first = point = _cron_point(cron, timezone, int(day * units.DAY), reverse=False)
+    gaps = 0
+    while gaps < 2_016 and point - first < 7 * units.DAY:
+        point = _cron_point(cron, timezone, int(point), reverse=False)
+        gaps += 1
+    return (point - first) / gaps
+
+
+def read_zone(value: object) -> str:
+    try:
+        return ZoneInfo(units.text(value)).key
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f'{units.spelt(value)} is no time zone; write it like "Europe/Rome"') from None
+
+
+def read_schedule(value: object) -> str:
+    """A schedule in one spelling: a cron expression, "Nd" or "Ns"."""
+    words = units.text(value).lower().split()
+    if len(words) <= 2 and words[0][0].isdigit() and "*" not in words:
+        length = units.seconds(value)
+        if length < 1:
+            raise ValueError('the shortest interval is "1s"')
+        in_days = words[-1][-1] in "dw" and length % units.DAY == 0
+        return f"{length / units.DAY:.0f}d" if in_days else f"{length:.15g}s"
+    cron = _NICKNAMES.get(" ".join(words), " ".join(words))
+    try:
+        next(CronSim(cron, datetime.now(UTC)))
+    except (CronSimError, StopIteration) as error:
+        raise ValueError(
+            f"cannot read {units.spelt(value)} ({str(error).lower() or 'it never comes'}); "
+            'write cron ("0 9 * * *"), "@daily" or an interval ("6h")'
+        ) from None
+    return cron
+
+
+def schedule_of(spelling: str, timezone: str) -> Schedule:
+    """The schedule that `read_schedule` spelt."""
+    if " " in spelling:
+        return Schedule(cron=spelling, timezone=timezone)
+    if spelling.endswith("d"):
+        return Schedule(days=int(spelling[:-1]), timezone=timezone)
+    return Schedule(seconds=float(spelling[:-1]), timezone=timezone)
