@@ -116,7 +116,7 @@ class Moments:
         )
 
     def merged(self, other: "Moments") -> "Moments":
-        return Moments(np.stack([self.values, other.values])).accumulate()[1]
+        return Moments(np.stack(np.broadcast_arrays(self.values, other.values))).accumulate()[1]
 
     def without(self, earlier: "Moments") -> "Moments":
         """What was added since `earlier`. The caller judges whether that is a possible sample."""

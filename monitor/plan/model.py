@@ -37,6 +37,10 @@ class Outcome:
         return MEASURES[self.measure]
 
     @property
+    def normal_prior(self) -> tuple[float, float] | None:
+        return (self.prior.mean, self.prior.sd) if isinstance(self.prior, NormalPrior) else None
+
+    @property
     def has_control(self) -> bool:
         return self.type != "estimate" and self.measure != "level"
 

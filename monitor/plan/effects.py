@@ -1,0 +1,93 @@
+"""The normal model's input: an effect and its standard error, from two arms' moments or from one's."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.evidence import Array, Moments, share
+from monitor.plan.model import Outcome
+from monitor.plan.outcomes import TYPES, Arm
+
+
+class Effect(NamedTuple):
+    """On the analysis scale; NaN where the data give none."""
+
+    estimate: Array
+    se: Array
+    from_control: Array  # the share of the variance that treatments have in common
+
+
+def estimate_effect(
+    outcome: Outcome, control: Moments, treatment: Moments, correction: float = 0.5
+) -> Effect:
+    """Counts get `correction` added to each cell."""
+    with np.errstate(all="ignore"):
+        base, new = (
+            _on_analysis_scale(outcome, arm) for arm in natural_arms(outcome, control, treatment, correction)
+        )
+        estimate, variance = new.value, new.variance / new.weight
+        from_control = np.zeros_like(estimate)
+        present = treatment.weight > 0
+        if outcome.has_control:
+            present = present & (control.weight > 0)
+            estimate = new.value - base.value
+            variance = variance + base.variance / base.weight
+            from_control = base.variance / base.weight / variance
+            if outcome.type == "continuous" or outcome.adjustment or not outcome.scale.is_ratio:
+                variance = np.maximum(variance, _pooled_variance(base, new))
+        usable = present & np.isfinite(estimate) & (variance > 0) & np.isfinite(variance)
+        return Effect(
+            np.where(usable, estimate, np.nan), np.where(usable, np.sqrt(variance), np.nan), from_control
+        )
+
+
+def _pooled_variance(base: Arm, new: Arm) -> Array:
+    """A small arm that has missed a skewed outcome's tail understates its own variance; this does not."""
+    pooled = (base.variance * base.weight + new.variance * new.weight) / (base.weight + new.weight)
+    return pooled * (1 / base.weight + 1 / new.weight)
+
+
+def natural_arms(
+    outcome: Outcome, control: Moments, treatment: Moments, correction: float = 0.0
+) -> tuple[Arm, Arm]:
+    """Both arms on the natural scale, adjusted for the second variable if there is one."""
+    if outcome.adjustment == "denominator":
+        return _per_denominator(control), _per_denominator(treatment)
+    if outcome.adjustment == "covariate":
+        # CUPED (Deng, Xu, Kohavi and Walker 2013), with one slope from both arms.
+        both = control.merged(treatment)
+        slope = share(both.cross, both.aux_m2)
+        base, new = (
+            Arm(arm.mean - slope * (arm.aux_mean - both.aux_mean), _residual_variance(arm, slope), arm.n)
+            for arm in (control, treatment)
+        )
+        return base, new
+    kind = TYPES[outcome.type]
+    return kind.arm(control, correction), kind.arm(treatment, correction)
+
+
+def _per_denominator(arm: Moments) -> Arm:
+    """A ratio of two means, by the delta method."""
+    denominator = np.where(arm.aux_mean > 0, arm.aux_mean, np.nan)
+    ratio = arm.mean / denominator
+    return Arm(ratio, _residual_variance(arm, ratio) / denominator**2, arm.n)
+
+
+def _residual_variance(arm: Moments, slope: Array) -> Array:
+    squares = arm.m2 - 2 * slope * arm.cross + slope**2 * arm.aux_m2
+    # What is left of a perfect fit is rounding error, and would pass for great precision.
+    return share(np.where(squares > 1e-10 * arm.m2, squares, 0), np.maximum(arm.n - 1, 0))
+
+
+def slope_of_scale(outcome: Outcome, value: Array) -> Array:
+    """How fast the analysis scale moves with an arm's natural value."""
+    if outcome.type == "estimate" or not outcome.scale.is_ratio:
+        return np.ones_like(value)
+    return 1 / (value * (1 - value)) if outcome.measure == "odds_ratio" else 1 / value
+
+
+def _on_analysis_scale(outcome: Outcome, arm: Arm) -> Arm:
+    if outcome.type == "estimate" or not outcome.scale.is_ratio:
+        return arm
+    natural = arm.value / (1 - arm.value) if outcome.measure == "odds_ratio" else arm.value
+    return Arm(np.log(natural), arm.variance * slope_of_scale(outcome, arm.value) ** 2, arm.weight)

@@ -1,0 +1,84 @@
+"""An estimate as a statistics program reports it, turned into a value and a standard error."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.evidence import Array, Mask
+from monitor.stats.measures import Measure
+
+
+class Check(NamedTuple):
+    bad: Mask
+    role: str
+    message: str  # reads on from the role or its column: "se must be above 0"
+
+
+def se_role(measure: Measure) -> str:
+    """The standard error's name says which scale it is on, so that nobody guesses."""
+    return "log_se" if measure.is_ratio else "z_se" if measure.name == "correlation" else "se"
+
+
+def uncertainty_roles(measure: Measure, given: Collection[str]) -> tuple[str, ...]:
+    """Which of the given roles carry the uncertainty; a ValueError if none can."""
+    choices = [(se_role(measure),), ("lower", "upper")]
+    if measure.no_effect is not None:
+        choices += [("p_one_tailed",), ("p_two_tailed",)]
+    if measure.name == "correlation":
+        choices.append(("n",))
+    wrong = [role for role in ("se", "log_se", "z_se") if role in given and role != se_role(measure)]
+    found = [roles for roles in choices if all(role in given for role in roles)]
+    if found and not (wrong and found[0] == ("n",)):
+        return found[0]
+    options = ", ".join(" with ".join(roles) for roles in choices)
+    cause = f"`{wrong[0]}` is not on the scale that" if wrong else "there is no uncertainty of the kind that"
+    raise ValueError(f"{cause} the {measure.label} needs; give one of: {options}")
+
+
+def read_estimate(
+    measure: Measure,
+    estimate: Array,
+    uncertainty: Mapping[str, Array],
+    level: float = 0.95,
+    logged: bool = False,
+) -> tuple[Array, Array, list[Check]]:
+    """The estimate and its standard error on the analysis scale; rubbish in rows that fail a check.
+
+    With `logged`, a ratio's estimate and interval are logs already.
+    """
+    from monitor.stats.normal import se_from_interval, se_from_p
+
+    checks: list[Check] = []
+
+    def on_scale(role: str, values: Array) -> Array:
+        converted = values if logged else measure.to_analysis(values)
+        limits = "lie between -1 and 1" if measure.name == "correlation" else "be a finite number"
+        need = "be above 0" if measure.is_ratio and not logged else limits
+        checks.append(Check(~np.isfinite(converted), role, f"must {need}"))
+        return converted
+
+    role = uncertainty_roles(measure, uncertainty)[0]
+    given = uncertainty[role]
+    with np.errstate(all="ignore"):
+        value = on_scale("estimate", estimate)
+        if role == "lower":
+            lower, upper = on_scale("lower", given), on_scale("upper", uncertainty["upper"])
+            checks.append(Check(~(lower < upper), "lower", "must be below the interval's upper end"))
+            checks.append(Check((value < lower) | (value > upper), "estimate", "must lie in its interval"))
+            se = se_from_interval(lower, upper, level)
+        elif role == "n":
+            checks.append(Check(~(given > 3), role, "must be more than 3 for a correlation"))
+            se = 1 / np.sqrt(given - 3)
+        elif role.startswith("p_"):
+            one_tailed = given / 2 if role == "p_two_tailed" else given
+            top = "1" if role == "p_two_tailed" else "0.5, in the direction in which the estimate went"
+            checks.append(
+                Check(~((one_tailed > 0) & (one_tailed < 0.5)), role, f"must be above 0 and below {top}")
+            )
+            checks.append(Check(value == 0, role, "says nothing of the error of an estimate of no effect"))
+            se = se_from_p(value, one_tailed)
+        else:
+            se = given
+        checks.append(Check(~((se > 1e-150) & (se < 1e150)), role, "must give a standard error above 0"))
+    return value, se, checks
