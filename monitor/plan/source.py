@@ -1,5 +1,7 @@
 """Where an outcome's rows come from, and how they are read."""
 
+import re
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,6 +11,50 @@ from monitor.plan.units import Time
 
 # One value for all arms, or (arm, value) pairs.
 PerArm = tuple[tuple[str | None, str], ...]
+
+# The sets of column roles that each give an outcome's statistics, in order of preference.
+Shapes = tuple[tuple[str, ...], ...]
+_SHAPES: dict[str, Shapes] = {
+    "binary": (("n", "events"), ("n", "mean")),
+    "continuous": (("n", "mean", "sd"), ("n", "mean", "variance"), ("n", "sum", "sum_squares")),
+    "poisson": (("events", "exposure"),),
+    "estimate": (("estimate", "lower", "upper"), ("estimate", "p_one_tailed"), ("estimate", "p_two_tailed")),
+}
+STANDARD_ERRORS = ("se", "log_se", "z_se")
+ADJUSTMENTS = ("covariate", "denominator")
+STATISTICS = frozenset(
+    {role for shapes in _SHAPES.values() for shape in shapes for role in shape} | {*STANDARD_ERRORS, "value"}
+)
+ROLES = STATISTICS | {"arm", "time", "unit", *ADJUSTMENTS}
+
+# Quoted text and comments come first, so that nothing inside them is taken for the rest.
+SQL_TOKEN = re.compile(
+    r"""(?P<quoted>\b[eE]'(?:\\.|[^'\\])*'|'[^']*'|"[^"]*"|`[^`]*`|(?P<tag>\$\w*\$).*?(?P=tag))"""
+    r"|(?P<comment>--[^\n]*|/\*.*?\*/)|(?<!:):(?P<parameter>as_of|start)\b|(?P<end>;)",
+    re.DOTALL,
+)
+
+
+def standard_error_role(outcome: Outcome) -> str:
+    return "z_se" if outcome.measure == "correlation" else "log_se" if outcome.scale.is_ratio else "se"
+
+
+def shapes_of(outcome: Outcome, rows: str | None) -> Shapes:
+    if rows == "units":
+        return (("value", outcome.adjustment) if outcome.adjustment else ("value",),)
+    if outcome.type != "estimate":
+        return _SHAPES[outcome.type]
+    from_n = (("estimate", "n"),) if outcome.measure == "correlation" else ()
+    return (("estimate", standard_error_role(outcome)), *_SHAPES["estimate"], *from_n)
+
+
+def column_key(name: str) -> str:
+    """A column's name, without the differences that don't matter."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def for_arm(values: PerArm, arm: str | None) -> str | None:
+    return next((value for name, value in values if name is None or name == arm), None)
 
 
 @dataclass(frozen=True)
@@ -28,6 +74,7 @@ class Location:
     encoding: str | None = None
     timeout: float = 60.0
     start: Time | None = None  # the experiment's, only where a query or a command is told it
+    timezone: str = "UTC"  # the experiment's, only where there is a query
 
 
 @dataclass(frozen=True)
@@ -40,10 +87,13 @@ class Source:
     start: Time | None = None
     for_each: tuple[str, ...] = ()
     rows: str | None = None  # "cumulative", "periods" or "units"; None allows one row per arm
-    columns: tuple[tuple[str, PerArm], ...] = ()  # by role
+    columns: tuple[tuple[str, PerArm], ...] = ()  # by role; an empty one is switched off
     where: tuple[tuple[str, tuple[str, ...]], ...] = ()
     time_format: str | None = None
     lag: float = 0.0
+    numeric_lag: bool = False  # whether `lag` is on the scale of a time that is a number
     missing: str | None = None  # "zero" or "skip"
     estimate_scale: str | None = None
     interval_level: float = 0.95
+    decimal: str | None = None  # "." or ","
+    arms: tuple[str, ...] = ()  # those declared; without any, estimates and levels are of one group

@@ -1,0 +1,421 @@
+"""The `source` table of an experiment or a guardrail."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from monitor.plan import units
+from monitor.plan.model import NormalPrior, Outcome
+from monitor.plan.schedule import Schedule
+from monitor.plan.source import (
+    ADJUSTMENTS,
+    ROLES,
+    SQL_TOKEN,
+    STANDARD_ERRORS,
+    STATISTICS,
+    Location,
+    PerArm,
+    Source,
+    column_key,
+    shapes_of,
+    standard_error_role,
+)
+from monitor.plan.table import Table, mapping
+from monitor.plan.units import Time
+
+# Each kind of location, with the keys that mean something for it.
+_KINDS = {
+    "file": ("sheet", "path", "encoding"),
+    "connection": (),
+    "url": ("sheet", "path", "encoding", "headers"),
+    "command": ("path", "encoding"),
+}
+_DETAILS = ("sheet", "path", "encoding", "headers")
+
+# Each line lists the ways to give one statistic. Declaring one way rules out the others.
+_RIVALS = (
+    (("events",), ("mean",), ("sum",), ("value",), ("estimate",)),
+    (("sd",), ("variance",), ("sum_squares",)),
+    (("se",), ("log_se",), ("z_se",), ("lower", "upper"), ("p_one_tailed",), ("p_two_tailed",)),
+    (("covariate",), ("denominator",)),
+)
+_RIVALS_OF = {
+    role: {rival for other in ways if other is not way for rival in other}
+    for ways in _RIVALS
+    for way in ways
+    for role in way
+}
+
+_ROWS = units.one_of(("cumulative", "periods", "units"))
+_MISSING = units.one_of(("zero", "skip"))
+_SCALE = units.one_of(("natural", "log"))
+_DECIMAL = units.one_of((".", ","))
+
+Named = str | dict[str, str]  # one name, or one for each arm
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a source takes from the experiment and the config around it."""
+
+    folder: Path
+    connections: Mapping[str, str]  # URLs by name
+    schedule: Schedule
+    start: Time | None
+    for_each: tuple[str, ...]
+    arms: tuple[str, ...]  # those declared, the control first
+    open_arms: bool  # whether the data may show more
+
+
+def inherit(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """A source's keys over those that it inherits."""
+    kept = dict(base)
+    if any(own.get(kind) and kind not in base for kind in _KINDS) and not _KINDS.keys().isdisjoint(base):
+        for key in (*_KINDS, *_DETAILS, "query"):
+            kept.pop(key, None)
+    inherited, declared = kept.get("columns"), own.get("columns")
+    if isinstance(inherited, Mapping) and isinstance(declared, Mapping):
+        kept["columns"] = {
+            role: name for role, name in inherited.items() if not _beaten(role, name, declared)
+        }
+    if isinstance(kept.get("where"), Mapping) and isinstance(own.get("where"), Mapping):
+        named = set(map(column_key, own["where"]))
+        kept["where"] = {
+            name: value
+            for name, value in kept["where"].items()
+            if name in own["where"] or column_key(name) not in named
+        }
+    return _merged(kept, own)
+
+
+def _beaten(role: str, name: object, declared: Mapping[str, Any]) -> bool:
+    if declared.get("arm") and isinstance(name, Mapping):
+        return True
+    return any(declared.get(rival) for rival in _RIVALS_OF.get(role, ()))
+
+
+def _merged(base: Mapping[str, Any], own: Mapping[str, Any], table: str = "") -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in own.items():
+        # With nothing to remove, `false` is a value to match, or switches a role off.
+        if value is False and (key in base or table not in ("where", "columns")):
+            merged.pop(key, None)
+        elif isinstance(value, Mapping):
+            under = base.get(key)
+            merged[key] = _merged(under if isinstance(under, Mapping) else {}, value, key)
+        else:
+            merged[key] = value
+    return merged
+
+
+def read_source(table: Table, outcome: Outcome | None, setting: Setting) -> Source | None:
+    """None when the outcome or the source has a mistake; those in the source are noted either way."""
+    problems = len(table.findings.problems)
+    location = _read_location(table, setting)
+    columns = _read_columns(table)
+    rows = table.take("rows", _ROWS)
+    where: dict[str, list[str]] = table.take("where", _where) or {}
+    lag = table.take("lag", units.duration)
+    options: dict[str, Any] = {
+        "time_format": table.take("time_format", _time_format),
+        "missing": table.take("missing", _MISSING),
+        "decimal": table.take("decimal", _DECIMAL),
+        "estimate_scale": table.take("estimate_scale", _SCALE),
+        "interval_level": table.take("interval_level", units.probability, 0.95),
+    }
+    if lag and lag.value and setting.start and lag.numeric != setting.start.numeric:
+        table.refuse("lag", 'must be of the same kind as `start`: "28d" with a date, 28 with a number')
+    if outcome is None:
+        return None
+    if rows or "rows" not in table:
+        outcome = _adjusted(table, outcome, rows, columns)
+        _check_roles(table, outcome, rows, columns)
+    if outcome.type == "estimate":
+        _check_estimates(table, outcome, rows, columns)
+    if location is None:
+        return None
+    source = Source(
+        location,
+        outcome,
+        setting.schedule,
+        setting.start,
+        setting.for_each,
+        rows,
+        tuple(sorted(columns.items())),
+        tuple((name, tuple(values)) for name, values in where.items()),
+        lag=lag.value if lag else 0.0,
+        numeric_lag=bool(lag and lag.numeric),
+        arms=setting.arms,
+        **options,
+    )
+    _check_arms(table, source)
+    return source if len(table.findings.problems) == problems else None
+
+
+def _read_location(table: Table, setting: Setting) -> Location | None:
+    name = table.take("connection", units.text, plan=False)
+    if name and name not in setting.connections:
+        known = setting.connections
+        fix = (
+            f"the nearest is `{units.nearest(name, known)}`" if known else 'add NAME = "postgresql://…" there'
+        )
+        table.refuse("connection", f"must be a name from [connections]; {fix}")
+    url = table.take("url", _url, plan=False)
+    query = table.take("query", _query)
+    details: dict[str, Any] = {
+        "file": _per_arm(table.take("file", _files, plan=False)),
+        "sheet": _per_arm(table.take("sheet", _sheets)),
+        "headers": table.take("headers", _headers, (), plan=False),
+        "command": table.take("command", _command, (), plan=False),
+        "path": table.take("path", units.text, plan=False),
+        "encoding": table.take("encoding", _encoding, plan=False),
+        "timeout": table.take("timeout", _timeout, 60.0, plan=False),
+    }
+    kind = _read_kind(table)
+    if kind is None:
+        return None
+    told_start = kind == "command" or (query and "start" in _parameters(query))
+    return Location(
+        kind,
+        setting.folder,
+        connection=name,
+        url=setting.connections.get(name) if name else url,
+        query=query,
+        start=setting.start if told_start else None,
+        timezone=setting.schedule.timezone if query else "UTC",
+        **details,
+    )
+
+
+def _read_kind(table: Table) -> str | None:
+    kinds = [kind for kind in _KINDS if kind in table]
+    if len(kinds) != 1:
+        found = (
+            f", not {' and '.join(f'`{kind}`' for kind in kinds)}" if kinds else ', as in file = "data.csv"'
+        )
+        table.refuse("", f"needs one of `file`, `connection`, `url` and `command`{found}")
+        return None
+    kind = kinds[0]
+    for key in _DETAILS:
+        if key in table and key not in _KINDS[kind]:
+            table.refuse(key, f"means nothing with `{kind}`; remove it")
+    if kind == "connection" and "query" not in table:
+        table.refuse("query", 'is missing; a connection needs one, as in query = "SELECT * FROM results"')
+    return kind
+
+
+def _read_columns(table: Table) -> dict[str, PerArm]:
+    roles = table.table("columns")
+    columns = {}
+    for role in roles.values:
+        if role not in ROLES:
+            roles.refuse(role, _unknown_role(role, roles.values[role]))
+        elif (name := roles.take(role, _column)) is not None:
+            columns[role] = _per_arm(name)
+    return columns
+
+
+def _unknown_role(role: str, name: object) -> str:
+    if isinstance(name, str) and name in ROLES:
+        return f'unknown role; the role comes first and the column second, as in {name} = "{role}"'
+    return f"unknown role; the nearest known one is `{units.nearest(role, sorted(ROLES))}`"
+
+
+def _adjusted(table: Table, outcome: Outcome, rows: str | None, columns: dict[str, PerArm]) -> Outcome:
+    role = next((role for role in ADJUSTMENTS if columns.get(role)), None)
+    if role is None:
+        return outcome
+    fix = f"remove it (`{role} = false` where it is inherited)"
+    if rows != "units":
+        table.refuse(f"columns.{role}", f'needs a row per unit; set rows = "units", or {fix}')
+    elif role == "denominator" and outcome.type != "continuous":
+        table.refuse("columns.denominator", f'makes a ratio metric, whose type is "continuous"; or {fix}')
+    elif role == "covariate" and (outcome.measure == "level" or outcome.type == "poisson"):
+        table.refuse("columns.covariate", f"adjusts a comparison of binary or continuous outcomes; {fix}")
+    prior = outcome.prior if isinstance(outcome.prior, NormalPrior) else None
+    return replace(outcome, adjustment=role, prior=prior)
+
+
+def _check_roles(table: Table, outcome: Outcome, rows: str | None, columns: dict[str, PerArm]) -> None:
+    """Roles of another type of outcome may be inherited, so they are only refused where none fits."""
+    shapes = shapes_of(outcome, rows)
+    fitting = {role for shape in shapes for role in shape}
+    declared = [role for role, name in columns.items() if name]
+    used = [role for role in declared if role in fitting or role in ADJUSTMENTS]
+    for role in used:
+        if rivals := [rival for rival in _RIVALS_OF.get(role, ()) if rival in used and rival > role]:
+            table.refuse(f"columns.{role}", f"cannot go with `{min(rivals)}`; keep one of them")
+    stray = [
+        role for role in declared if role in STATISTICS and role not in ("n", "exposure", *STANDARD_ERRORS)
+    ]
+    if stray and not used and outcome.type != "estimate":
+        ways = "; or ".join(", ".join(f"`{role}`" for role in shape) for shape in shapes)
+        fix = '; for a row per person, set rows = "units"' if stray[0] == "value" else ""
+        table.refuse(
+            f"columns.{stray[0]}", f"is no role of these {outcome.type} rows, which take {ways}{fix}"
+        )
+
+
+def _check_estimates(table: Table, outcome: Outcome, rows: str | None, columns: dict[str, PerArm]) -> None:
+    if rows == "units" or "rows" not in table:
+        table.refuse(
+            "rows",
+            'must say what an estimate covers: "cumulative" (all the data so far) or "periods" (its own data)',
+        )
+    right = standard_error_role(outcome)
+    for role in STANDARD_ERRORS:
+        if role != right and columns.get(role):
+            table.refuse(
+                f"columns.{role}",
+                f"does not fit the measure {outcome.measure}, whose standard error is `{right}`; "
+                "give that, or `lower` and `upper`",
+            )
+    if right == "log_se" and columns.get(right) and "estimate_scale" not in table:
+        table.refuse("estimate_scale", 'is missing; with `log_se`, say if the estimate is "natural" or "log"')
+    if right != "log_se" and table.values.get("estimate_scale") == "log":
+        table.refuse(
+            "estimate_scale", f'"log" is for ratios, and the measure is {outcome.measure}; remove it'
+        )
+
+
+def _check_arms(table: Table, source: Source) -> None:
+    """Every table that names arms must name the same ones, and all that were declared."""
+    named = [("file", source.location.file), ("sheet", source.location.sheet)]
+    named += [(f"columns.{role}", names) for role, names in source.columns]
+    tables = {
+        key: {arm or "" for arm, _ in pairs} for key, pairs in named if pairs and pairs[0][0] is not None
+    }
+    if not tables:
+        return
+    wanted = set(source.arms[1:] if source.outcome.type == "estimate" else source.arms).union(
+        *tables.values()
+    )
+    for key, arms in tables.items():
+        if key == "columns.arm" or not (source.arms or source.outcome.has_control):
+            table.refuse(key, "takes one name here, not one for each arm")
+        elif arms != wanted:
+            lacking = ", ".join(map(units.spelt, sorted(wanted - arms)))
+            table.refuse(key, f"names nothing for {lacking}; give an entry for each arm, spelt as in `arms`")
+
+
+def _per_arm(named: Named | bool | None) -> PerArm:
+    if isinstance(named, dict):
+        return tuple(named.items())
+    return ((None, named),) if isinstance(named, str) else ()
+
+
+def _named(value: object, read: Callable[[object], str]) -> Named:
+    if not isinstance(value, Mapping):
+        return read(value)
+    if not value:
+        raise ValueError('must name something for each arm, as in { A = "…", B = "…" }')
+    return {arm.strip(): read(value[arm]) for arm in sorted(value)}
+
+
+def _files(value: object) -> Named:
+    return _named(value, _path)
+
+
+def _path(value: object) -> str:
+    path = units.text(value)
+    if re.search(r"[\0-\x1f]", path):
+        raise ValueError("holds a control character; write a path with backslashes in 'single quotes'")
+    if re.match(r"https?://", path):
+        raise ValueError("is an address; give it as `url`")
+    return path
+
+
+def _sheets(value: object) -> Named:
+    return _named(value, _name)
+
+
+def _column(value: object) -> Named | bool:
+    return False if value is False else _named(value, _name)
+
+
+def _name(value: object) -> str:
+    return column_key(str(value) if type(value) is int else units.text(value))
+
+
+def _where(value: object) -> dict[str, list[str]]:
+    where = {}
+    for name, wanted in mapping(value).items():
+        values = wanted if isinstance(wanted, list) else [wanted]
+        if not values or any(isinstance(one, list | Mapping) for one in values):
+            raise ValueError(f'`{name}` needs a value or a list of values, as in {name} = ["a", "b"]')
+        if column_key(name) in where:
+            raise ValueError(f"names `{name}` twice; give one list of values")
+        where[column_key(name)] = sorted({"" if one == "" else units.label(one) for one in values})
+    return dict(sorted(where.items()))
+
+
+def _query(value: object) -> str:
+    query = units.text(value).replace("\r\n", "\n").strip()
+    _parameters(query)
+    return query
+
+
+@lru_cache(maxsize=1_024)
+def _parameters(query: str) -> frozenset[str]:
+    bare = SQL_TOKEN.sub(lambda token: "" if token["comment"] else token["end"] or "?", query)
+    if ";" in bare.rstrip("; \t\n"):
+        raise ValueError("must be a single SELECT; join the statements with WITH")
+    return frozenset(token["parameter"] for token in SQL_TOKEN.finditer(query) if token["parameter"])
+
+
+def _url(value: object) -> str:
+    url = units.text(value).strip()
+    if not re.match(r"https?://[^\s/?#]", url, re.IGNORECASE):
+        raise ValueError(
+            "must begin with http:// or https:// and a host; a database goes under [connections]"
+        )
+    return url
+
+
+def _headers(value: object) -> tuple[tuple[str, str], ...]:
+    headers = mapping(value)
+    for name, text in headers.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+            raise ValueError('needs names without spaces or colons, as in { Authorization = "Bearer …" }')
+        if not isinstance(text, str) or not (text.isascii() and text.strip().isprintable()):
+            raise ValueError(f"`{name}` must be one line of ASCII text, in quotes")
+    return tuple(sorted((name, text.strip()) for name, text in headers.items()))
+
+
+def _command(value: object) -> tuple[str, ...]:
+    words = value if isinstance(value, list) else []
+    if not words or not words[0] or any(type(word) not in (str, int, float) for word in words):
+        raise ValueError('must be a list of arguments, as in ["Rscript", "effect.R"]; no shell is used')
+    return tuple(map(str, words))
+
+
+def _encoding(value: object) -> str:
+    name = units.text(value)
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError('is no known encoding; write it like "utf-8", "cp1252" or "shift_jis"') from None
+    return name
+
+
+def _timeout(value: object) -> float:
+    try:
+        return units.seconds(value)
+    except ValueError:
+        raise ValueError('must be a duration above 0, as in "60s" or "5m"') from None
+
+
+def _time_format(value: object) -> str:
+    pattern = units.text(value)
+    try:
+        if pattern != "%s":
+            datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(pattern), pattern)  # noqa: DTZ007
+    except (ValueError, re.error):
+        pattern = ""
+    if "%" not in pattern:
+        raise ValueError(f'{units.spelt(value)} is no strptime format; write it like "%d/%m/%Y"')
+    return pattern
