@@ -9,6 +9,9 @@ import orjson
 
 from monitor.plan.model import Plan
 from monitor.plan.source import Source
+from monitor.plan.units import DAY
+
+MOST_ARMS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +29,10 @@ class Experiment:
     @property
     def is_template(self) -> bool:
         return bool(self.sources[0].for_each)
+
+    def staleness(self, now: float) -> float:
+        """For how many seconds the source may give nothing new."""
+        return self.stale_after or max(3 * DAY, 3 * self.plan.schedule.interval(now))
 
     def member(self, key: tuple[str, ...]) -> str:
         """The name of the experiment with these `for_each` values."""

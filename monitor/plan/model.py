@@ -102,6 +102,11 @@ class Policy:
     split: tuple[float, ...] | None = None  # None: equal
 
     @cached_property
+    def key(self) -> str:
+        """Equal for equal policies, and far cheaper to hash."""
+        return repr(self)
+
+    @cached_property
     def outcomes(self) -> tuple[Outcome, ...]:
         """The primary outcome, then each guardrail's: the order of evidence and sources everywhere."""
         return (self.outcome, *(guardrail.outcome for guardrail in self.guardrails))

@@ -205,14 +205,17 @@ def percent(chance: float) -> str:
 
 def figure(amount: float, digits: int = 3) -> str:
     """A number to a few significant digits, keeping every digit before the point."""
-    return f"{amount:,.0f}" if 10**digits - 0.5 <= abs(amount) < 1e15 else f"{amount + 0.0:.{digits}g}"
+    size = abs(amount)
+    if size < 1e15 and (size >= 10**digits - 0.5 or (size >= 1_000 and amount == int(amount))):
+        return f"{amount:,.0f}"
+    return f"{amount + 0.0:.{digits}g}"
 
 
 def span(length: float, numeric: bool) -> str:
-    """A duration in its largest whole unit, or else in days or hours."""
+    """A duration, in the largest unit that fits."""
     if numeric:
         return f"{length:g}"
-    for unit, size in (("day", DAY), ("hour", 3_600.0), ("minute", 60.0), ("second", 1.0)):
-        if length >= 2 * size or length == size or unit == "second":
-            return f"{round(length / size, 1):g} {unit}{'' if length == size else 's'}"
-    raise AssertionError
+    units = (("day", DAY), ("hour", 3_600.0), ("minute", 60.0))
+    unit, size = next(((unit, size) for unit, size in units if length >= size), ("second", 1.0))
+    count = math.floor(10 * length / size) / 10  # down, so that "7 days" have really passed
+    return f"{count:g} {unit}{'' if count == 1 else 's'}"

@@ -1,0 +1,65 @@
+"""The TOML file, with the environment's settings laid over it."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
+
+from monitor.errors import ConfigError
+
+LARGEST = 100_000_000  # bytes
+
+
+class Environment(BaseSettings):
+    """MONITOR_STORE__URL and its kin. The keys inside are checked with the file's."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="MONITOR_", env_nested_delimiter="__", hide_input_in_errors=True
+    )
+
+    store: dict[str, str] = {}
+    web: dict[str, str] = {}
+    daemon: dict[str, Any] = {}
+    connections: dict[str, str] = {}
+    notify: dict[str, str | dict[str, str]] = {}
+    defaults: dict[str, Any] = {}
+    experiments: dict[str, Any] = {}
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > LARGEST:
+            raise ConfigError([f"{path}: a config may have at most {LARGEST:,} bytes"])
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return _overlay(document, Environment().model_dump(exclude_defaults=True))
+    except FileNotFoundError:
+        problem = f"{path}: no such file; name a config with -c, or write a starter with `monitor init`"
+    except OSError as error:
+        problem = f"{path}: {error.strerror}"
+    except UnicodeDecodeError:
+        problem = f"{path}: is not UTF-8, which TOML must be; save it again as UTF-8"
+    except tomllib.TOMLDecodeError as error:
+        problem = f"{path}: is not valid TOML: {error}"
+    except RecursionError:
+        problem = f"{path}: is nested too deeply to read"
+    except (SettingsError, ValidationError):
+        problem = (
+            "the environment: a MONITOR_ variable names a whole table; name a key, as in MONITOR_STORE__URL"
+        )
+    raise ConfigError([problem])
+
+
+def plain_name(name: str) -> str:
+    """A name as a variable can spell it: no case, and no hyphen."""
+    return name.lower().replace("-", "_")
+
+
+def _overlay(table: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+    keys = {plain_name(key): key for key in table}
+    for name, value in variables.items():
+        key = keys.get(plain_name(name), name)
+        below = table.get(key)
+        table[key] = _overlay(below, value) if isinstance(below, dict) and isinstance(value, dict) else value
+    return table

@@ -1,0 +1,240 @@
+"""One experiment with the data of one pull: its review points, and the evidence at each."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from monitor.errors import DataError, NoRowsError
+from monitor.evidence import FIELDS, Series
+from monitor.plan.experiment import MOST_ARMS, Experiment
+from monitor.plan.model import Outcome, Plan
+from monitor.plan.points import Point
+from monitor.plan.progress import Progress
+from monitor.plan.timeline import Snapshot, Timeline, first_rows
+from monitor.plan.units import DAY, figure, span
+
+MOST_BACKFILLED = 1_000
+
+
+class Occasion(NamedTuple):
+    kind: str
+    scheduled_for: float | None
+    cutoff: float  # rows count up to here; a number on the data's scale at a past point of such data
+    past: bool
+
+
+class Seen(NamedTuple):
+    """What one review has to go on."""
+
+    point: Point
+    arms: list[str]
+    snapshots: list[Snapshot]  # by outcome; all NaN for a guardrail that was not read
+    unread: dict[str, str]  # why, by guardrail
+    unplanned: list[str]  # arms in the data that the plan does not name
+
+
+@dataclass(eq=False, slots=True)
+class Case:
+    """`progress` and `reviews` move on as reviews are made."""
+
+    name: str
+    experiment: Experiment
+    plan: Plan  # as it was resolved when registered
+    plan_version: int
+    reviews: int
+    progress: Progress
+    arms: list[str] = field(init=False)
+    primary: Timeline = field(init=False)
+    guardrails: list[Timeline | DataError] = field(init=False)
+
+    def load(self, readings: Sequence[Series | DataError]) -> None:
+        """Take a series, or a failure, for each outcome. Raises DataError if no review can use them."""
+        series, sources = readings[0], self.experiment.sources
+        if isinstance(series, DataError):
+            raise series
+        self.arms = self._all_arms(series)
+        self.primary = Timeline(series, sources[0], self.arms)
+        self._check_times(self.primary)
+        self.guardrails = [
+            other if isinstance(other, DataError) else Timeline(other, source, self.arms)
+            for other, source in zip(readings[1:], sources[1:])
+        ]
+
+    @property
+    def timelines(self) -> list[Timeline]:
+        return [self.primary, *(other for other in self.guardrails if isinstance(other, Timeline))]
+
+    def _all_arms(self, series: Series) -> list[str]:
+        arms = self.progress.arms
+        if not self.plan.open_arms:
+            return arms
+        arms = arms + [arm for _, arm in sorted(zip(first_rows(series), series.arms)) if arm not in arms]
+        if len(arms) > MOST_ARMS:
+            raise DataError(
+                f"the data has {len(arms)} arms, and the limit is {MOST_ARMS}; check `columns.arm`"
+            )
+        return arms
+
+    def _check_times(self, timeline: Timeline) -> None:
+        numeric = bool(timeline.times) and timeline.series.numeric
+        if self.plan.numeric not in (None, numeric):
+            raise DataError(
+                "the data's time is a plain number, so `start` and durations must be numbers on that scale"
+                if numeric
+                else '`start` or a duration is a plain number, but the data has no such time; write it like "7d"'
+            )
+        if timeline.source.lag and not timeline.times:
+            raise DataError("`lag` needs to know each row's time; name its column in `columns.time`")
+
+    @property
+    def origin(self) -> float:
+        """Where durations run from: the start, else the first row's time, else registration."""
+        if self.plan.start is not None:
+            return self.plan.start
+        if self.progress.origin is not None:
+            return self.progress.origin
+        return self.primary.times[0] if self.primary.times else self.progress.anchor
+
+    @property
+    def anchor(self) -> float:
+        """Where intervals count from."""
+        dated = self.primary.times and not self.primary.series.numeric
+        return self.origin if dated else self.progress.anchor
+
+    def past_points(self) -> list[float]:
+        """The points at which rows come to count: the schedule's, or each time that is a number."""
+        if not self.primary.times:
+            return []
+        numeric = self.primary.series.numeric
+        timelines = [timeline for timeline in self.timelines if timeline.series.numeric == numeric]
+        done = self.progress.newest if numeric else self.progress.until
+        moments = {end + timeline.source.lag for timeline in timelines for end in timeline.ends}
+        if numeric:
+            moments = {time for time in moments if self.origin <= time <= self.primary.times[-1]}
+        later = sorted(moments if done is None else (moment for moment in moments if moment > done))
+        if numeric:
+            return later
+        points: list[float] = []
+        schedule, anchor = self.plan.schedule, self.anchor
+        for moment in later:
+            if not points or moment > points[-1]:
+                points.append(schedule.first_from(max(moment, anchor), anchor))
+        return points
+
+    def replayed(self) -> list[Occasion]:
+        if not self.primary.times:  # then all that can be replayed is the present
+            return [Occasion("scheduled", self.progress.anchor, self.progress.anchor, past=False)]
+        return [self._past("scheduled", point) for point in self.past_points()]
+
+    def caught_up(self, current: Occasion) -> list[Occasion]:
+        """The missed points, then `current`. A point with the same rows as that would only repeat it."""
+        primary = self.primary
+        if len(primary.times) < 2:
+            return [current]
+        rows_now = primary.count(current.cutoff, past=False)
+        before = math.inf if primary.series.numeric else current.scheduled_for or current.cutoff
+        missed = [
+            point for point in self.past_points() if point < before and primary.count(point, True) < rows_now
+        ]
+        return [*(self._past("backfilled", point) for point in missed[-MOST_BACKFILLED:]), current]
+
+    def _past(self, kind: str, point: float) -> Occasion:
+        return Occasion(kind, None if self.primary.series.numeric else point, point, past=True)
+
+    def see(self, occasion: Occasion) -> Seen:
+        """Raises DataError if the primary outcome cannot be read at this point."""
+        primary, policy = self.primary, self.plan.policy
+        count = primary.count(occasion.cutoff, occasion.past)
+        arms = self._arms_shown(count)
+        dropped = self.progress.memory.get("dropped", ())
+        live = [True] * max(len(arms), 2)
+        if any(dropped):
+            live[1 : len(dropped) + 1] = [not gone for gone in dropped]
+        snapshot = _checked(primary.snapshot(count, live), policy.outcome, live)
+        if policy.rules.min_samples or policy.rules.max_samples:
+            if math.isnan(snapshot.arms[1][0]):
+                raise DataError("the rules count samples, but the estimate comes with none; give `columns.n`")
+        snapshots, unread = [snapshot], {}
+        for guardrail, timeline in zip(policy.guardrails, self.guardrails):
+            try:
+                snapshots.append(self._guardrail(timeline, guardrail.outcome, occasion, live, snapshot))
+            except DataError as error:
+                snapshots.append(Snapshot([[math.nan] * FIELDS] * len(live), None, None, None))
+                unread[guardrail.label] = str(error)
+        unplanned = [arm for arm in primary.series.arms if arm not in self.arms] if self.arms else []
+        return Seen(self._point(occasion, snapshot), arms, snapshots, unread, unplanned)
+
+    def _arms_shown(self, count: int) -> list[str]:
+        if not self.plan.open_arms:
+            return self.arms
+        known, primary = len(self.progress.arms), self.primary
+        shown = known + sum(primary.first_rows[column or 0] < count for column in primary.columns[known:])
+        if shown < 2:
+            raise NoRowsError(f"the data has shown no arm but the control, {self.arms[0]}")
+        return self.arms[:shown]
+
+    def _guardrail(
+        self,
+        timeline: Timeline | DataError,
+        outcome: Outcome,
+        occasion: Occasion,
+        live: list[bool],
+        main: Snapshot,
+    ) -> Snapshot:
+        if isinstance(timeline, DataError):
+            raise timeline
+        self._check_times(timeline)
+        comparable = (
+            bool(timeline.times and self.primary.times)
+            and timeline.series.numeric == self.primary.series.numeric
+        )
+        if occasion.past and not comparable:
+            raise DataError("its rows have no time like the outcome's, so its past cannot be told")
+        snapshot = _checked(
+            timeline.snapshot(timeline.count(occasion.cutoff, occasion.past), live), outcome, live
+        )
+        for position in range(0 if outcome.has_control else 1, len(live)):
+            if live[position] and not snapshot.arms[position][1] and main.arms[position][1]:
+                raise DataError(f"it has no data on {self.arms[position]}" if self.arms else "it has no data")
+        if comparable and not timeline.series.numeric and main.time is not None and snapshot.end is not None:
+            behind = main.time + self.primary.source.lag - snapshot.end - timeline.source.lag
+            if behind > max(self.experiment.staleness(main.time), snapshot.end - (snapshot.time or 0)):
+                raise DataError(f"its newest row is {span(behind, numeric=False)} behind the outcome's")
+        return snapshot
+
+    def _point(self, occasion: Occasion, snapshot: Snapshot) -> Point:
+        kind, scheduled_for, cutoff, _ = occasion
+        moment, origin = scheduled_for or cutoff, self.origin
+        if snapshot.time is None or snapshot.end is None:
+            elapsed = self._between(origin, moment)
+            return Point(kind, scheduled_for, cutoff, False, elapsed, elapsed)
+        if self.primary.series.numeric:
+            return Point(
+                kind, scheduled_for, snapshot.time, True, snapshot.time - origin, snapshot.time - origin
+            )
+        elapsed = self._between(origin, min(snapshot.end, cutoff))
+        waited = max(elapsed, self._between(origin, moment - self.primary.source.lag))
+        return Point(kind, scheduled_for, snapshot.time, False, elapsed, waited)
+
+    def _between(self, origin: float, moment: float) -> float:
+        """Seconds passed; by the wall clock where the rules count whole days, as some have 23 hours."""
+        schedule, rules = self.plan.schedule, self.plan.policy.rules
+        if schedule.timezone == "UTC" or any(
+            (length or 0) % DAY for length in (rules.min_duration, rules.max_duration, rules.period)
+        ):
+            return moment - origin
+        zone = schedule.zone
+        return (datetime.fromtimestamp(moment, zone) - datetime.fromtimestamp(origin, zone)).total_seconds()
+
+
+def _checked(snapshot: Snapshot, outcome: Outcome, live: list[bool]) -> Snapshot:
+    if outcome.measure == "ratio" and outcome.type == "continuous":
+        for (n, _, mean, *_), is_live in zip(snapshot.arms, live):
+            if is_live and n and mean <= 0:
+                raise DataError(
+                    f"an arm's mean is {figure(mean)}, and a ratio needs both above zero; "
+                    'for an outcome that can be zero or less, use `measure = "difference"`'
+                )
+    return snapshot

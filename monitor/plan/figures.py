@@ -1,0 +1,62 @@
+"""A review's numbers in the views' order, as plain values. What does not apply is None."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from monitor.evidence import share
+from monitor.plan.analysis import Analysis
+from monitor.plan.columns import CHART, POSTERIOR
+from monitor.plan.outcomes import Counts
+from monitor.plan.step import Review
+
+_COUNTS = 4  # the leading data columns, which are whole unless they are exposures
+
+
+def of_decisions(review: Review) -> list[list[list[Any]]]:
+    """By experiment and treatment: the data, posterior and chart columns."""
+    verdict, chart = review.verdict, review.chart
+    charted = [getattr(chart, name)[:, np.newaxis] if chart else np.nan for name in CHART]
+    cells = _cells([*_figures(review.analysis), verdict.probability_best, verdict.chance_to_stop, *charted])
+    if chart:
+        cells[..., -1] = chart.change_detected[:, np.newaxis]
+    rows: list[list[list[Any]]] = cells.tolist()
+    return rows
+
+
+def of_guardrails(review: Review) -> list[list[list[list[Any]]]]:
+    """By guardrail, experiment and treatment: the label, the state, and the data and posterior columns."""
+    tables = []
+    for watch in review.guardrails:
+        cells = _cells([*_figures(watch.analysis), np.nan, np.nan])
+        labels = np.empty((*cells.shape[:2], 2), dtype=object)
+        labels[..., 0], labels[..., 1] = watch.guardrail.label, watch.states
+        tables.append(np.concatenate([labels, cells], axis=-1).tolist())
+    return tables
+
+
+def _figures(analysis: Analysis) -> list[ArrayLike]:
+    outcome, arms = analysis.outcome, analysis.evidence.arms
+    events = arms.events if isinstance(analysis.kind, Counts) else np.full_like(arms.n, np.nan)
+    mean = share(arms.mean, arms.aux_mean) if outcome.adjustment == "denominator" else arms.mean
+    mean = np.where((arms.weight > 0) & (outcome.type != "estimate"), mean, np.nan)
+    data = [
+        side
+        for by_arm in (arms.n, events, mean)
+        for side in (by_arm[:, :1] if outcome.has_control else np.nan, by_arm[:, 1:])
+    ]
+    return [*data, outcome.threshold, *(getattr(analysis.posterior, name) for name in POSTERIOR[1:-2])]
+
+
+def _cells(columns: Sequence[ArrayLike]) -> NDArray[Any]:
+    values = np.empty((*np.shape(columns[1]), len(columns)))
+    for position, column in enumerate(columns):
+        values[..., position] = column
+    cells = values.astype(object)
+    cells[~np.isfinite(values)] = None
+    counts = values[..., :_COUNTS]
+    whole = (counts == np.rint(counts)) & (counts < 2**53)
+    cells[..., :_COUNTS][whole] = counts[whole].astype(np.int64)
+    return cells

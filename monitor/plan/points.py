@@ -1,0 +1,33 @@
+"""When a review happens, and how far the experiment has run by then."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.evidence import Array, Mask
+
+
+class Point(NamedTuple):
+    kind: str  # "scheduled", "backfilled" or "manual"
+    scheduled_for: float | None
+    time: float  # of the newest row used; the review's own where rows have none
+    numeric: bool  # whether `time` is a plain number
+    elapsed: float  # the span that the data cover, so that a stalled source runs no clock down
+    waited: float  # the span up to the review itself
+
+
+class Points(NamedTuple):
+    """The same, for a batch."""
+
+    scheduled: Mask
+    backfilled: Mask
+    time: Array
+    numeric: Mask
+    elapsed: Array
+    waited: Array
+
+    @classmethod
+    def of(cls, points: Sequence[Point]) -> "Points":
+        kind, _, time, numeric, elapsed, waited = map(np.array, zip(*points))
+        return cls(kind == "scheduled", kind == "backfilled", time, numeric, elapsed, waited)

@@ -1,0 +1,54 @@
+"""How far an experiment has got: what the store keeps for it between reviews."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import orjson
+
+from monitor.plan.model import Plan
+
+# Changes after which the stored chart, and the first row's time, no longer describe the data.
+_NEW_DATA_KEYS = (
+    "source.",
+    "outcome.type",
+    "outcome.measure",
+    "arms",
+    "control",
+    "mode",
+    "start",
+    "for_each",
+)
+
+
+@dataclass(slots=True)
+class Progress:
+    arms: list[str]
+    anchor: float  # where interval schedules count from
+    memory: dict[str, Any] = field(default_factory=dict)  # the step's
+    origin: float | None = None  # where durations run from, once a review has fixed it
+    until: float | None = None  # the moment up to which review points are dealt with
+    newest: float | None = None  # the same, for data whose time is a number
+    reason: str | None = None  # the latest review's
+
+    @classmethod
+    def begin(cls, plan: Plan, registered: float) -> "Progress":
+        return cls(list(plan.arms), registered if plan.start_moment is None else plan.start_moment)
+
+    @classmethod
+    def from_json(cls, text: str) -> "Progress":
+        return cls(**orjson.loads(text))
+
+    def to_json(self) -> str:
+        return orjson.dumps(self).decode()
+
+    def amended(self, plan: Plan, changes: list[str]) -> "Progress":
+        """Streaks and holds start again. Dropped arms stay dropped, unless no other is left."""
+        gone = {arm for arm, dropped in zip(self.arms[1:], self.memory.get("dropped", ())) if dropped}
+        arms = self.arms if plan.open_arms and self.arms[:1] == list(plan.arms) else list(plan.arms)
+        dropped = [arm in gone for arm in arms[1:]]
+        memory: dict[str, Any] = {} if all(dropped) else {"dropped": dropped}
+        anchor = self.anchor if plan.start_moment is None else plan.start_moment
+        if any(change.startswith(_NEW_DATA_KEYS) for change in changes):
+            return replace(self, arms=arms, anchor=anchor, memory=memory, origin=None)
+        memory |= {key: value for key, value in self.memory.items() if key.startswith("chart_")}
+        return replace(self, arms=arms, anchor=anchor, memory=memory)

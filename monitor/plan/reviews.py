@@ -1,0 +1,142 @@
+"""The loop over time, and the batch across experiments, around the step."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from monitor.errors import DataError, NoRowsError
+from monitor.evidence import FIELDS, Evidence, Moments
+from monitor.plan import figures
+from monitor.plan.case import Case, Occasion, Seen
+from monitor.plan.explain import Explainer
+from monitor.plan.model import Policy
+from monitor.plan.points import Points
+from monitor.plan.state import Memory, gather, split_up
+from monitor.plan.step import DECISIONS, REASONS, Reason, Review, step
+from monitor.plan.timeline import Snapshot, add_up
+
+Row = tuple[Any, ...]
+
+
+class Reviewed(NamedTuple):
+    case: Case
+    seen: Seen
+    rows: list[Row]  # of decision_history
+    guardrail_rows: list[Row]
+    decision: str
+    reason: str
+    lead: int  # the row that speaks for the review
+    new_data: bool
+
+
+class Failed(NamedTuple):
+    case: Case
+    occasion: Occasion
+    error: DataError
+
+
+def walk(agenda: Sequence[tuple[Case, list[Occasion]]], now: float) -> Iterator[list[Reviewed | Failed]]:
+    """Take each case through its occasions until its test ends. Yields once per round of occasions."""
+    add_up(timeline for case, _ in agenda for timeline in case.timelines)
+    for turn in range(max((len(occasions) for _, occasions in agenda), default=0)):
+        results: list[Reviewed | Failed] = []
+        batches = defaultdict(list)
+        for case, occasions in agenda:
+            occasion = occasions[turn]
+            try:
+                seen = case.see(occasion)
+                batches[case.plan.policy.key, len(seen.arms)].append((case, occasion, seen))
+            except DataError as error:
+                if not (occasion.past and isinstance(error, NoRowsError)):
+                    results.append(Failed(case, occasion, error))
+        ended = set()
+        for batch in batches.values():
+            for result in _review(batch, now):
+                results.append(result)
+                if result.decision != "continue" and not result.case.plan.policy.ongoing:
+                    ended.add(result.case)
+        agenda = [
+            (case, occasions) for case, occasions in agenda if len(occasions) > turn + 1 and case not in ended
+        ]
+        yield results
+
+
+def decide(policy: Policy, memories: Sequence[Memory], seen: Sequence[Seen]) -> tuple[Review, list[Memory]]:
+    """The step, for experiments that have one policy and as many arms."""
+    evidence = [stack(snapshots) for snapshots in zip(*(one.snapshots for one in seen))]
+    state = gather(policy, memories, treatments=len(seen[0].snapshots[0].arms) - 1)
+    review, state = step(policy, state, evidence, Points.of([one.point for one in seen]))
+    return review, split_up(state)
+
+
+def stack(snapshots: Sequence[Snapshot]) -> Evidence:
+    arms = Moments(np.array([snapshot.arms for snapshot in snapshots], dtype=float))
+    if not any(snapshot.scatter for snapshot in snapshots):
+        return Evidence(arms)
+    none = [[[0.0] * FIELDS] * 2] * (arms.values.shape[1] - 1)
+    return Evidence(
+        arms, Moments(np.array([snapshot.scatter or none for snapshot in snapshots], dtype=float))
+    )
+
+
+def _review(batch: list[tuple[Case, Occasion, Seen]], now: float) -> Iterator[Reviewed]:
+    policy = batch[0][0].plan.policy
+    review, memories = decide(
+        policy, [case.progress.memory for case, _, _ in batch], [seen for *_, seen in batch]
+    )
+    numbers, guardrails = figures.of_decisions(review), figures.of_guardrails(review)
+    explainer = Explainer(policy, review)
+    arm_reasons, new_data = review.verdict.reasons.tolist(), review.new_data.tolist()
+    leads = (
+        (review.verdict.reasons - np.nan_to_num(review.analysis.posterior.probability) / 2)
+        .argmin(axis=1)
+        .tolist()
+    )
+    for index, (case, occasion, seen) in enumerate(batch):
+        code = arm_reasons[index][leads[index]]
+        decision, reason = DECISIONS[code], REASONS[code]
+        # A past point with no new data is left out, unless the passing of time has changed the answer.
+        if occasion.past and not new_data[index] and reason == case.progress.reason:
+            continue
+        _move_on(case, occasion, seen, memories[index], reason)
+        point, arms = seen.point, seen.arms[1:] or [None]
+        which = (case.name, case.plan_version, case.reviews, point.kind)
+        data_times = (None, point.time) if point.numeric else (utc(point.time), None)
+        when = (utc(point.scheduled_for), utc(now), *data_times, decision, reason)
+        rows = [
+            (
+                *which,
+                arm,
+                *when,
+                DECISIONS[why],
+                explainer.sentence(index, place, Reason(why), case, seen),
+                *values,
+            )
+            for place, (arm, why, values) in enumerate(zip(arms, arm_reasons[index], numbers[index]))
+        ]
+        guardrail_rows = [
+            (case.name, case.reviews, arm, *values)
+            for by_arm in guardrails
+            for arm, values in zip(arms, by_arm[index])
+        ]
+        yield Reviewed(case, seen, rows, guardrail_rows, decision, reason, leads[index], new_data[index])
+
+
+def _move_on(case: Case, occasion: Occasion, seen: Seen, memory: Memory, reason: str) -> None:
+    progress = case.progress
+    case.reviews += 1
+    progress.arms, progress.memory, progress.reason = seen.arms, memory, reason
+    progress.anchor, progress.origin = case.anchor, case.origin
+    if seen.point.numeric:
+        progress.newest = occasion.cutoff if occasion.past else case.primary.times[-1]
+    if not (seen.point.numeric and occasion.past):
+        progress.until = occasion.scheduled_for or occasion.cutoff
+
+
+@lru_cache(maxsize=4_096)
+def utc(moment: float | None) -> datetime | None:
+    return None if moment is None else datetime.fromtimestamp(moment, UTC)
