@@ -7,6 +7,7 @@ from typing import Any, TypeVar, overload
 from monitor.plan.units import nearest
 
 T = TypeVar("T")
+D = TypeVar("D")
 
 
 @dataclass
@@ -31,7 +32,7 @@ class Table:
         return key in self.values
 
     @overload
-    def take(self, key: str, read: Callable[[Any], T], default: T, *, plan: bool = True) -> T: ...
+    def take(self, key: str, read: Callable[[Any], T], default: D, *, plan: bool = True) -> T | D: ...
     @overload
     def take(self, key: str, read: Callable[[Any], T], *, plan: bool = True) -> T | None: ...
     def take(self, key: str, read: Callable[[Any], T], default: Any = None, *, plan: bool = True) -> Any:

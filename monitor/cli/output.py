@@ -1,0 +1,73 @@
+"""Text for a terminal, JSON and CSV for programs. Data goes to standard output, the rest to standard error."""
+
+import shutil
+import sys
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+import orjson
+
+from monitor.cli.options import Format
+from monitor.plan.export import csv_lines
+
+_CONTROLS = dict.fromkeys([*range(32), *range(127, 160)], " ")  # users' text must not drive the terminal
+
+
+def width() -> int:
+    return max(shutil.get_terminal_size().columns, 60)
+
+
+def say(text: str, indent: int = 0, hang: int = 0, *, err: bool = False) -> None:
+    """One paragraph, wrapped to the terminal."""
+    lines = textwrap.wrap(
+        text.translate(_CONTROLS),
+        width(),
+        initial_indent=" " * indent,
+        subsequent_indent=" " * (indent + hang),
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
+    print("\n".join(lines), file=sys.stderr if err else sys.stdout)
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]], right: Iterable[int] = ()) -> None:
+    """Aligned columns; those numbered in `right` are flush right."""
+    widths = [max(map(len, column)) for column in zip(header, *rows)]
+    flush = set(right)
+    layout = "  ".join(f"{{:{'>' if place in flush else '<'}{size}}}" for place, size in enumerate(widths))
+    print("\n".join(layout.format(*row).translate(_CONTROLS).rstrip() for row in (header, *rows)))
+
+
+def json(value: object) -> None:
+    print(orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode())
+
+
+def data(form: Format, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Rows as CSV or as a JSON list, a chunk at a time."""
+    if form == Format.csv:
+        sys.stdout.writelines(csv_lines(columns, rows))
+        return
+    sys.stdout.flush()
+    out, opening, remaining = sys.stdout.buffer, b"[", iter(rows)
+    while chunk := [dict(zip(columns, row)) for row in islice(remaining, 2_000)]:
+        out.write(opening + orjson.dumps(chunk)[1:-1])
+        opening = b","
+    out.write(b"[]\n" if opening == b"[" else b"]\n")
+    out.flush()
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Gives a function to call with the work done and the total. Only a terminal sees the bar."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
