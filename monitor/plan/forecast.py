@@ -1,0 +1,83 @@
+"""How much more data a decision is likely to need."""
+
+import math
+
+import numpy as np
+
+from monitor.evidence import Array
+from monitor.plan.cutoffs import Precision, cutoffs, lead_of, prior_terms
+from monitor.plan.model import Policy
+
+FURTHEST = 100.0
+_HALVINGS = 9  # of the log of the factor, which finds it to 1%
+_REVIEWS_SO_FAR = 10.0  # a logged row does not say, and the answer hangs little on it
+_OVERSHOOT = 0.5826  # by how many SDs of one step a random walk passes a bar, on average
+_CHUNK = 8_192  # rows, so that the temporaries stay in the cache
+
+_SCORES_PER_UNIT, _LOWEST_SCORE = 256, -37
+_LOG_TAILS = np.log(
+    [
+        math.erfc(-z / math.sqrt(2)) / 2
+        for z in (
+            np.arange(-2 * _LOWEST_SCORE * _SCORES_PER_UNIT) / _SCORES_PER_UNIT + _LOWEST_SCORE
+        ).tolist()
+    ]
+)
+
+
+def forecast(policy: Policy, posterior_mean: Array, posterior_sd: Array, samples: Array) -> Array:
+    """The factor by which the data must grow before a rule or `max_samples` decides, by experiment.
+
+    It is the median over the predictive distribution, in the normal model. It is infinite where no decision
+    is likely within `FURTHEST` times the data, and NaN without a posterior.
+    """
+    rows = np.stack(np.broadcast_arrays(posterior_mean, posterior_sd, samples)).astype(float).reshape(3, -1)
+    with np.errstate(all="ignore"):
+        parts = [_median(policy, *rows[:, at : at + _CHUNK]) for at in range(0, rows.shape[1] + 1, _CHUNK)]
+    return np.concatenate(parts).reshape(np.shape(posterior_mean))
+
+
+def _median(policy: Policy, mean: Array, sd: Array, samples: Array) -> Array:
+    outcome, rules = policy.outcome, policy.rules
+    precision, pull = prior_terms(outcome)
+    se = (sd**-2.0 - precision) ** -0.5
+    now = Precision(sd, se, np.full_like(sd, _REVIEWS_SO_FAR), np.full_like(sd, pull))
+    lead = lead_of(outcome, mean)
+    low, high = cutoffs(outcome, rules, now, samples)
+    soonest = np.fmax((rules.min_samples or 0) / samples, 1)
+    latest = np.fmax((rules.max_samples or np.inf) / np.nan_to_num(samples), soonest)
+
+    def likely_by(factor: Array) -> Array:
+        later = now.grown(factor)
+        movement = np.sqrt(sd**2 - later.sd**2)
+        slack = _OVERSHOOT * later.sd**2 / se / math.sqrt(_REVIEWS_SO_FAR)
+        then_low, then_high = cutoffs(outcome, rules, later, samples * factor)
+        stops = _crosses(high - lead + slack, then_high - lead + slack, movement)
+        abandons = _crosses(lead - low + slack, lead - then_low + slack, movement)
+        return np.asarray(stops + abandons >= 0.5, dtype=float)
+
+    furthest = np.minimum(latest, np.maximum(soonest, FURTHEST))
+    factor, stride = furthest, np.log(furthest / soonest)
+    for _ in range(_HALVINGS):
+        stride = stride / 2
+        sooner = factor * np.exp(-stride)
+        factor = np.where(likely_by(sooner), sooner, factor)
+    factor = np.where(factor == furthest, latest, factor)
+    factor = np.where(((lead >= high) | (lead <= low)) & (soonest == 1), 1, factor)
+    known = np.isfinite(lead) & (sd > 0) & np.isfinite(se) & (samples != 0)
+    return np.where(known, np.where(factor > FURTHEST, np.inf, factor), np.nan)
+
+
+def _crosses(start: Array, end: Array, movement: Array) -> Array:
+    """The chance that Brownian motion reaches a straight bar, whose distance goes from `start` to `end`."""
+    start, end = np.maximum(start, 0) / movement, end / movement
+    turned_back = np.exp(np.minimum(2 * start * (start - end) + _log_tail(end - 2 * start), 0))
+    chance: Array = np.exp(_log_tail(-end)) + np.where(end - 2 * start > _LOWEST_SCORE, turned_back, 0)
+    return chance
+
+
+def _log_tail(score: Array) -> Array:
+    """log Φ from a table, since SciPy takes longer to import than `status` to run."""
+    place = np.fmin(np.fmax((score - _LOWEST_SCORE) * _SCORES_PER_UNIT + 0.5, 0), len(_LOG_TAILS) - 1)
+    tail: Array = _LOG_TAILS[place.astype(np.intp)]
+    return tail
