@@ -1,4 +1,4 @@
-"""Text for a terminal, JSON and CSV for programs. Data goes to standard output, the rest to standard error."""
+"""Text for a terminal, JSON and CSV for programs. Only data goes to standard output."""
 
 import shutil
 import sys
@@ -31,6 +31,11 @@ def say(text: str, indent: int = 0, hang: int = 0, *, err: bool = False) -> None
         break_long_words=False,
     )
     print("\n".join(lines), file=sys.stderr if err else sys.stdout)
+
+
+def note(text: str) -> None:
+    """To standard error, unwrapped, so that it can be searched."""
+    print(text.translate(_CONTROLS), file=sys.stderr)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], right: Iterable[int] = ()) -> None:

@@ -1,5 +1,6 @@
 """The tables that are not experiments: store, web, daemon, connections and notify."""
 
+import base64
 import ipaddress
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -56,7 +57,7 @@ def read_settings(root: Table, path: Path) -> Settings:
         host=host,
         port=port,
         password=password,
-        workers=daemon.take("workers", units.whole(1), 64),
+        workers=daemon.take("workers", units.whole(1), 32),
         per_connection=daemon.take("per_connection", units.whole(1), 4),
         lease=daemon.take("lease", units.seconds, 10.0),
         log_format=daemon.take("log_format", units.one_of(["text", "json"]), "text"),
@@ -95,6 +96,16 @@ def _url(value: object) -> str:
     return value.strip()
 
 
+def _signing_secret(value: object) -> str:
+    secret = units.text(value)
+    try:
+        if base64.b64decode(secret.removeprefix("whsec_") + "=="):
+            return secret
+    except ValueError:
+        pass
+    raise ValueError('must be base64, after an optional "whsec_"; `openssl rand -base64 32` makes one')
+
+
 def _address(value: object) -> tuple[str, int]:
     host, _, port = units.text(value).rpartition(":")
     if not host or not port.isdecimal() or int(port) > 65_535:
@@ -114,7 +125,7 @@ def _channels(table: Table) -> dict[str, Channel]:
             continue
         keys = table.table(name)
         url = keys.need("url", _url, "give the webhook's address")
-        channels[name] = Channel(url or "", keys.take("secret", units.text))
+        channels[name] = Channel(url or "", keys.take("secret", _signing_secret))
         if url and channels[name].secret and not channels[name].is_webhook:
             keys.refuse("secret", "signs a webhook, whose url begins with http:// or https://")
         keys.close()

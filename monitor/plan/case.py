@@ -123,9 +123,9 @@ class Case:
                 points.append(schedule.first_from(max(moment, anchor), anchor))
         return points
 
-    def replayed(self) -> list[Occasion]:
+    def replayed(self, now: float) -> list[Occasion]:
         if not self.primary.times:  # then all that can be replayed is the present
-            return [Occasion("scheduled", self.progress.anchor, self.progress.anchor, past=False)]
+            return [Occasion("scheduled", now, now, past=False)]
         return [self._past("scheduled", point) for point in self.past_points()]
 
     def caught_up(self, current: Occasion) -> list[Occasion]:

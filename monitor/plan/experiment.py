@@ -1,15 +1,17 @@
 """An experiment as its config declares it, and how two declarations differ."""
 
 import hashlib
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
 import orjson
 
+from monitor.errors import UsageError
 from monitor.plan.model import Plan
 from monitor.plan.source import Source
-from monitor.plan.units import DAY
+from monitor.plan.units import DAY, nearest
 
 MOST_ARMS = 20
 
@@ -58,6 +60,22 @@ def digest(text: str) -> str:
 def declared_name(name: str) -> str:
     """The config's name for an experiment: its template's, if it has one."""
     return name.partition("/")[0]
+
+
+def declaration_of(name: str, experiments: Mapping[str, Experiment]) -> Experiment | None:
+    """None for a stored experiment that these do not declare."""
+    experiment = experiments.get(declared_name(name))
+    return experiment if experiment and (experiment.name == name or experiment.is_template) else None
+
+
+def matching(wanted: Sequence[str], known: Collection[str]) -> list[str]:
+    """The known names that are meant: each one given, and a template's members."""
+    chosen = set(wanted)
+    found = [name for name in known if name in chosen or declared_name(name) in chosen]
+    for name in chosen - {*found, *map(declared_name, found)}:
+        hint = f"; did you mean {nearest(name, known)}?" if known else ""
+        raise UsageError(f"there is no experiment named {name}{hint}")
+    return found
 
 
 @lru_cache(maxsize=1_024)

@@ -1,7 +1,8 @@
 """When a review happens, and how far the experiment has run by then."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from datetime import UTC, datetime
+from typing import NamedTuple, overload
 
 import numpy as np
 
@@ -31,3 +32,11 @@ class Points(NamedTuple):
     def of(cls, points: Sequence[Point]) -> "Points":
         kind, _, time, numeric, elapsed, waited = map(np.array, zip(*points))
         return cls(kind == "scheduled", kind == "backfilled", time, numeric, elapsed, waited)
+
+
+@overload
+def utc(moment: float) -> datetime: ...
+@overload
+def utc(moment: float | None) -> datetime | None: ...
+def utc(moment: float | None) -> datetime | None:
+    return None if moment is None else datetime.fromtimestamp(moment, UTC)

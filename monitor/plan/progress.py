@@ -29,6 +29,8 @@ class Progress:
     until: float | None = None  # the moment up to which review points are dealt with
     newest: float | None = None  # the same, for data whose time is a number
     reason: str | None = None  # the latest review's
+    elapsed: float = 0.0  # likewise
+    told: str = "continue"  # the decision that an ongoing monitor's people last heard of
 
     @classmethod
     def begin(cls, plan: Plan, registered: float) -> "Progress":

@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
-from functools import lru_cache
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from monitor.plan import figures
 from monitor.plan.case import Case, Occasion, Seen
 from monitor.plan.explain import Explainer
 from monitor.plan.model import Policy
-from monitor.plan.points import Points
+from monitor.plan.points import Points, utc
 from monitor.plan.state import Memory, gather, split_up
 from monitor.plan.step import DECISIONS, REASONS, Reason, Review, step
 from monitor.plan.timeline import Snapshot, add_up
@@ -31,6 +30,7 @@ class Reviewed(NamedTuple):
     reason: str
     lead: int  # the row that speaks for the review
     new_data: bool
+    dropped: list[int]  # the rows of arms that this review drops for good
 
 
 class Failed(NamedTuple):
@@ -102,8 +102,10 @@ def _review(batch: list[tuple[Case, Occasion, Seen]], now: float) -> Iterator[Re
         # A past point with no new data is left out, unless the passing of time has changed the answer.
         if occasion.past and not new_data[index] and reason == case.progress.reason:
             continue
+        dropped = _newly_dropped(case.progress.memory, memories[index])
         _move_on(case, occasion, seen, memories[index], reason)
-        point, arms = seen.point, seen.arms[1:] or [None]
+        point = seen.point
+        arms: Sequence[str | None] = seen.arms[1:] or (None,)
         which = (case.name, case.plan_version, case.reviews, point.kind)
         data_times = (None, point.time) if point.numeric else (utc(point.time), None)
         when = (utc(point.scheduled_for), utc(now), *data_times, decision, reason)
@@ -123,20 +125,24 @@ def _review(batch: list[tuple[Case, Occasion, Seen]], now: float) -> Iterator[Re
             for by_arm in guardrails
             for arm, values in zip(arms, by_arm[index])
         ]
-        yield Reviewed(case, seen, rows, guardrail_rows, decision, reason, leads[index], new_data[index])
+        yield Reviewed(
+            case, seen, rows, guardrail_rows, decision, reason, leads[index], new_data[index], dropped
+        )
 
 
 def _move_on(case: Case, occasion: Occasion, seen: Seen, memory: Memory, reason: str) -> None:
     progress = case.progress
     case.reviews += 1
     progress.arms, progress.memory, progress.reason = seen.arms, memory, reason
-    progress.anchor, progress.origin = case.anchor, case.origin
+    progress.anchor, progress.origin, progress.elapsed = case.anchor, case.origin, seen.point.elapsed
     if seen.point.numeric:
         progress.newest = occasion.cutoff if occasion.past else case.primary.times[-1]
     if not (seen.point.numeric and occasion.past):
         progress.until = occasion.scheduled_for or occasion.cutoff
 
 
-@lru_cache(maxsize=4_096)
-def utc(moment: float | None) -> datetime | None:
-    return None if moment is None else datetime.fromtimestamp(moment, UTC)
+def _newly_dropped(before: Memory, after: Memory) -> list[int]:
+    if not any(after["dropped"]):
+        return []
+    pairs = zip_longest(before.get("dropped", ()), after["dropped"])
+    return [place for place, (earlier, now) in enumerate(pairs) if now and not earlier]

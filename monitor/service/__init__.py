@@ -1,0 +1,1 @@
+"""The daemon and what the commands do: registration, reviews, notifications and verification."""

@@ -1,0 +1,42 @@
+"""Opening the store that a command should read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from monitor.config import Settings
+from monitor.config.settings import read_store_url
+from monitor.errors import MonitorError, UsageError
+from monitor.store import Store
+
+
+@contextmanager
+def hiding_secrets(settings: Settings) -> Iterator[None]:
+    """A driver's error may quote part of a URL."""
+    try:
+        yield
+    except MonitorError as error:
+        error.args = (settings.secrets.hidden(str(error)),)
+        raise
+
+
+def store_at(settings: Settings, url: str | None = None) -> Store:
+    """The config's store, or the one that --store names."""
+    if url is None:
+        return Store.at(settings.store_url, settings.folder, settings.lease)
+    settings.secrets.add_credentials(url)
+    try:
+        return Store.at(read_store_url(url), Path.cwd())
+    except ValueError as error:
+        raise UsageError(f"--store {error}") from None
+
+
+@contextmanager
+def existing_store(settings: Settings, url: str | None = None) -> Iterator[Store | None]:
+    """None before the first run: reading must not create one."""
+    with hiding_secrets(settings):
+        store = store_at(settings, url)
+        exists = store.open_existing()
+        if url and not exists:
+            raise UsageError(f"there is no store in {store}")
+        yield store if exists else None

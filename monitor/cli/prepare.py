@@ -1,0 +1,132 @@
+"""The commands for getting ready: init, check and notify-test."""
+
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from monitor.cli.options import DEFAULT_CONFIG, ConfigPath, Format, FormatOption, Names
+from monitor.errors import ConfigError, UsageError
+
+if TYPE_CHECKING:
+    from monitor.service.check import DataReport, Report
+
+MOST_MEMBERS = 10  # of a template's that are in order, shown in the table
+
+
+def init(config: ConfigPath = DEFAULT_CONFIG) -> None:
+    """Write a starter config and data that run as they are."""
+    from monitor.cli.starter import starter_files
+
+    files = starter_files(config)
+    if taken := [str(path) for path in files if path.exists() or path.is_symlink()]:
+        raise UsageError(f"{' and '.join(taken)} would be overwritten, so nothing was written")
+    try:
+        config.parent.mkdir(parents=True, exist_ok=True)
+        for path, text in files.items():
+            with path.open("x", encoding="utf-8") as file:
+                file.write(text)
+    except OSError as error:
+        raise UsageError(f"{error.filename}: {error.strerror}") from None
+    flag = "" if config == DEFAULT_CONFIG else f" -c {config}"
+    print(f"Wrote {' and '.join(map(str, files))}. Next:\n  monitor check{flag}\n  monitor run{flag}")
+
+
+def check(
+    names: Names = None, config: ConfigPath = DEFAULT_CONFIG, form: FormatOption = Format.table
+) -> None:
+    """Validate the config, say each plan in words, and try each source."""
+    from monitor.cli import output
+    from monitor.config import load_config
+    from monitor.plan.experiment import declared_name, matching
+    from monitor.service import check as checking
+    from monitor.service.logs import start_logging
+
+    loaded = load_config(config)
+    start_logging(loaded.settings)
+    if problems := checking.unusable_channels(loaded):
+        raise ConfigError(problems)
+    chosen = matching([*map(declared_name, names)], loaded.experiments) if names else loaded.experiments
+    with output.progress("Trying the sources"):
+        reports = checking.check(loaded, [loaded.experiments[name] for name in chosen])
+    if form == Format.table:
+        for report in reports:
+            _print(report)
+    elif form == Format.json:
+        output.json(reports)
+    else:
+        rows = [
+            (one.experiment, _sizes(one), one.first, one.last, one.failure)
+            for each in reports
+            for one in each.data
+        ]
+        output.data(form, ("experiment", "n", "first", "last", "failure"), rows)
+    raise typer.Exit(1 if any(one.failure for report in reports for one in report.data) else 0)
+
+
+def _print(report: "Report") -> None:
+    from monitor.cli import output
+
+    output.say(report.experiment)
+    for line in (*report.plan, report.error_rates):
+        output.say(line, indent=2, hang=2)
+    for source in report.sources:
+        columns = ", ".join(f"{role} = {column}" for role, column in source.columns.items())
+        output.say(
+            f"Source of {source.outcome}: {source.origin}; {source.rows_read:,} rows read, "
+            f"{source.rows_left_out:,} left out; columns {columns}.",
+            indent=2,
+            hang=2,
+        )
+    shown = [
+        one for place, one in enumerate(report.data) if place < MOST_MEMBERS or one.failure or one.remarks
+    ]
+    for one in shown:
+        whose = "Data" if one.experiment == report.experiment else one.experiment
+        span = f", from {one.first} to {one.last}" if one.first else ""
+        parts = [
+            f"n {_sizes(one)}{span}." if one.n else "",
+            *one.remarks,
+            f"FAILED: {one.failure}" if one.failure else "",
+        ]
+        output.say(f"{whose}: {' '.join(filter(None, parts))}", indent=2, hang=2)
+    if len(shown) < len(report.data):
+        output.say(f"And {len(report.data) - len(shown):,} more, all in order.", indent=2)
+    print()
+
+
+def _sizes(report: "DataReport") -> str:
+    from monitor.plan.units import figure
+
+    return "; ".join(
+        f"{arm} {'not given' if n is None else figure(n, 6)}".strip() for arm, n in report.n.items()
+    )
+
+
+def notify_test(
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[CHANNEL]...", help="By default, all.")
+    ] = None,
+    config: ConfigPath = DEFAULT_CONFIG,
+) -> None:
+    """Send a test message to each channel."""
+    from monitor.config import load_settings
+    from monitor.service import channels, notices
+    from monitor.service.logs import start_logging
+
+    settings = load_settings(config)
+    start_logging(settings)
+    if not settings.channels or set(names or ()) - set(settings.channels):
+        raise UsageError(
+            f"the config's [notify] table has these channels: {', '.join(settings.channels) or 'none'}"
+        )
+    payload = notices.payload("test", "monitor: test", "This channel works.", time.time(), {})
+    failed = False
+    for name in names or settings.channels:
+        try:
+            channels.send(settings.channels[name], notices.message_id(), payload)
+            print(f"{name}: delivered")
+        except channels.DeliveryError as error:
+            print(f"{name}: FAILED: {error}")
+            failed = True
+    raise typer.Exit(1 if failed else 0)

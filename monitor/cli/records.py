@@ -1,0 +1,119 @@
+"""The commands that read the store: status, history and verify."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from monitor.cli.options import DEFAULT_CONFIG, ConfigPath, Format, FormatOption, Names, OtherStore
+from monitor.errors import MonitorError
+
+
+def status(
+    names: Names = None,
+    config: ConfigPath = DEFAULT_CONFIG,
+    store: OtherStore = None,
+    form: FormatOption = Format.table,
+) -> None:
+    """Show where each experiment stands."""
+    from monitor.cli import output, tables
+    from monitor.cli.opening import existing_store
+    from monitor.config import load_config
+    from monitor.plan.experiment import declared_name, matching
+    from monitor.service.status import STATUS_COLUMNS, details, standings
+
+    loaded = load_config(config)
+    with existing_store(loaded.settings, store) as opened:
+        found = {
+            one.name: one for one in standings(opened, loaded.experiments, None if store else time.time())
+        }
+        chosen = details(opened, [found[name] for name in (matching(names, found) if names else found)])
+    if form == Format.table:
+        outcomes = {name: one.plan.policy.outcome for name, one in loaded.experiments.items()}
+        tables.status(chosen, lambda name: outcomes.get(declared_name(name)))
+    else:
+        output.data(form, STATUS_COLUMNS, (tuple(detail.values()) for detail in chosen))
+
+
+def history(
+    names: Names = None,
+    config: ConfigPath = DEFAULT_CONFIG,
+    guardrails: Annotated[
+        bool, typer.Option("--guardrails", help="The guardrails' readings instead.")
+    ] = False,
+    failures: Annotated[bool, typer.Option("--failures", help="The failed pulls instead.")] = False,
+    store: OtherStore = None,
+    form: FormatOption = Format.table,
+) -> None:
+    """Show every review, oldest first."""
+    from monitor.cli import tables
+    from monitor.cli.opening import existing_store
+    from monitor.config import load_config, load_settings
+    from monitor.plan.experiment import matching
+
+    with existing_store(load_settings(config), store) as opened:
+        if opened is None:
+            declared = load_config(config)
+            matching(names or [], declared.experiments)
+            tables.history(form, [], tables.declared_plans(declared))
+            return
+        with opened.read(snapshot=True) as reader:
+            chosen = matching(names, reader.names()) if names else None
+            if failures:
+                tables.failures(form, reader.failure_history(chosen))
+            elif guardrails:
+                tables.guardrails(form, reader.guardrail_history(chosen))
+            else:
+                tables.history(form, reader.history(chosen), tables.stored_plans(reader))
+
+
+def verify(
+    names: Names = None,
+    config: ConfigPath = DEFAULT_CONFIG,
+    expect: Annotated[
+        list[str] | None,
+        typer.Option(metavar="HASH", help="A chain_head from a webhook, which must be in the log."),
+    ] = None,
+    store: OtherStore = None,
+    form: FormatOption = Format.table,
+) -> None:
+    """Check that the record is intact, and recompute each decision."""
+    from monitor.cli import output
+    from monitor.cli.opening import existing_store
+    from monitor.config import load_settings
+    from monitor.plan.experiment import matching
+    from monitor.service import verify as verifying
+
+    with existing_store(load_settings(config), store) as opened:
+        if opened is None:
+            raise MonitorError("there is no store to verify; `monitor run` makes it")
+        with opened.read(snapshot=True) as reader, output.progress("Verifying") as progress:
+            audits = verifying.verify(reader, matching(names, reader.names()) if names else None, progress)
+            lost = [digest for digest in expect or [] if not reader.has_entry(digest)]
+    broken = [audit for audit in audits if audit.problem]
+    if form == Format.table:
+        for audit in audits:
+            for line in [*audit.remarks, *filter(None, [audit.problem])]:
+                output.say(f"{audit.head.name}: {line}", hang=2)
+        checked = f"{sum(audit.reviews for audit in audits):,} reviews of {len(audits):,} experiments"
+        output.say(
+            f"FAILED for {len(broken):,}, after {checked}." if broken or lost else f"Intact: {checked}."
+        )
+    else:
+        columns = ("experiment", "intact", "entries", "reviews", "chain_head", "problem", "remarks")
+        rows = (
+            (
+                one.head.name,
+                not one.problem,
+                one.sequence,
+                one.reviews,
+                one.hash,
+                one.problem,
+                "; ".join(one.remarks) or None,
+            )
+            for one in audits
+        )
+        output.data(form, columns, rows)
+    for digest in lost:
+        output.note(f"No entry has the hash {digest}: the log was cut short or rewritten.")
+    raise typer.Exit(1 if broken or lost else 0)

@@ -1,0 +1,98 @@
+"""The commands that review: run, review and replay."""
+
+from typing import Annotated
+
+import typer
+
+from monitor.cli.options import DEFAULT_CONFIG, ConfigPath, Format, FormatOption, Names
+from monitor.errors import UsageError
+
+
+def run(
+    config: ConfigPath = DEFAULT_CONFIG,
+    once: Annotated[bool, typer.Option("--once", help="Do what is due, then exit.")] = False,
+    no_web: Annotated[bool, typer.Option("--no-web", help="Serve no dashboard.")] = False,
+) -> None:
+    """Review on schedule, and serve the dashboard."""
+    from monitor.cli import output
+    from monitor.cli.opening import hiding_secrets
+    from monitor.config import load_config
+    from monitor.service.daemon import Daemon
+    from monitor.service.logs import start_logging
+
+    loaded = load_config(config)
+    start_logging(loaded.settings)
+    with hiding_secrets(loaded.settings):
+        daemon = Daemon(loaded)
+        changed = daemon.start()
+        if once:
+            with output.progress("Reviewing") as progress:
+                daemon.once(progress)
+            raise typer.Exit(1 if changed or daemon.vitals.failures else 0)
+        if not no_web:
+            from monitor.web import serve_beside
+
+            serve_beside(daemon.store, lambda: daemon.config, daemon.vitals)
+        daemon.forever()
+
+
+def review(
+    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="The experiments.")],
+    config: ConfigPath = DEFAULT_CONFIG,
+    form: FormatOption = Format.table,
+) -> None:
+    """Review now, outside the schedule."""
+    from monitor.cli import output, tables
+    from monitor.cli.opening import hiding_secrets
+    from monitor.config import Config, load_config
+    from monitor.plan.experiment import declared_name, matching
+    from monitor.service.daemon import Daemon
+    from monitor.service.logs import start_logging
+
+    loaded = load_config(config)
+    start_logging(loaded.settings)
+    named = {
+        name: loaded.experiments[name] for name in matching([*map(declared_name, names)], loaded.experiments)
+    }
+    with hiding_secrets(loaded.settings), output.progress("Reviewing") as progress:
+        daemon = Daemon(Config(loaded.settings, named))
+        changed = daemon.start()
+        rows = daemon.review_now(set(names), progress)
+    tables.history(form, rows, tables.declared_plans(loaded))
+    raise typer.Exit(1 if changed or daemon.vitals.failures else 0)
+
+
+def replay(
+    names: Names = None,
+    config: ConfigPath = DEFAULT_CONFIG,
+    store: Annotated[
+        str | None, typer.Option(metavar="URL", help="Also keep the result in this new store.")
+    ] = None,
+    form: FormatOption = Format.table,
+) -> None:
+    """Show what the rules would have decided on past data."""
+    from monitor.cli import output, tables
+    from monitor.config import load_config
+    from monitor.service import replay as replaying
+    from monitor.service.logs import start_logging
+
+    loaded = load_config(config)
+    start_logging(loaded.settings)
+    with output.progress("Replaying") as progress:
+        replayed = replaying.replay(loaded, names or [], progress)
+    if store:
+        from monitor.cli.opening import hiding_secrets, store_at
+
+        with hiding_secrets(loaded.settings):
+            target = store_at(loaded.settings, store)
+            if target.is_same_as(store_at(loaded.settings)):
+                raise UsageError(
+                    "--store names the real store; give the replay another, such as sqlite:///replay.db"
+                )
+            replaying.keep(replayed, target)
+    tables.history(form, replayed.rows, tables.declared_plans(loaded))
+    failures = replayed.failures
+    for name, errors in failures.items():
+        where = f"{len(errors)} points, first" if len(errors) > 1 else "one point"
+        output.note(f"{name}: no decision at {where}: {errors[0]}")
+    raise typer.Exit(1 if failures else 0)

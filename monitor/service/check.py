@@ -1,0 +1,128 @@
+"""A dry run of each source, for `monitor check`. It shows sizes and times, never an effect."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+
+import numpy as np
+
+from monitor.config import Config
+from monitor.design import error_rates_sentence
+from monitor.errors import DataError, NoRowsError
+from monitor.evidence import Moments
+from monitor.plan import words
+from monitor.plan.case import Case, Occasion, Seen
+from monitor.plan.experiment import Experiment
+from monitor.plan.progress import Progress
+from monitor.plan.timeline import add_up
+from monitor.service import channels
+from monitor.service.pulling import Pulled, members, pull_in_turn
+
+
+@dataclass
+class SourceReport:
+    outcome: str  # a guardrail's label, or "outcome"
+    origin: str
+    columns: dict[str, str]
+    rows_read: int
+    rows_left_out: int
+
+
+@dataclass
+class DataReport:
+    experiment: str
+    n: dict[str, float | None] = field(default_factory=dict)  # by arm
+    first: str | None = None
+    last: str | None = None
+    remarks: list[str] = field(default_factory=list)
+    failure: str | None = None
+
+
+@dataclass
+class Report:
+    experiment: str
+    plan: list[str]
+    error_rates: str
+    sources: list[SourceReport]
+    data: list[DataReport]  # one, or a template's members
+
+
+def check(config: Config, experiments: Sequence[Experiment]) -> list[Report]:
+    pulled = pull_in_turn(experiments, config.settings)
+    rates: dict[object, str] = {}
+    return [_report(experiment, pulled[experiment.name], rates) for experiment in experiments]
+
+
+def unusable_channels(config: Config) -> list[str]:
+    """Sends nothing."""
+    problems = []
+    for name, channel in config.settings.channels.items():
+        try:
+            if not channel.is_webhook:
+                channels.service_of(channel)
+        except channels.DeliveryError as error:
+            problems.append(f"notify.{name}: {error}")
+    return problems
+
+
+def _report(experiment: Experiment, pulled: list[Pulled], rates: dict[object, str]) -> Report:
+    plan, now = experiment.plan, time.time()
+    labels = ["outcome", *(guardrail.label for guardrail in plan.policy.guardrails)]
+    sources = [
+        SourceReport(label, one.origin, one.columns, one.rows_read, one.rows_left_out)
+        for label, one in zip(labels, pulled)
+        if not isinstance(one, DataError)
+    ]
+    found, trouble = members(experiment, pulled)
+    data = [_failed(experiment.name, trouble)] if trouble else []
+    key = (plan.policy.key, plan.schedule, len(plan.arms))
+    for name, readings in found.items():
+        case = Case(name, experiment, plan, 1, 0, Progress.begin(plan, now))
+        try:
+            case.load(readings)
+            add_up(case.timelines)
+            seen = case.see(Occasion("manual", None, now, past=False))
+        except DataError as error:
+            data.append(_failed(name, error))
+            continue
+        data.append(_data(case, seen))
+        if key not in rates:
+            rates[key] = _error_rates(case, seen)
+    if key not in rates:
+        rates[key] = error_rates_sentence(plan, [None] * len(labels), None)
+    return Report(experiment.name, words.describe(plan, experiment.outcome_name), rates[key], sources, data)
+
+
+def _failed(name: str, error: DataError) -> DataReport:
+    if isinstance(error, NoRowsError):  # plans are declared before there is data
+        return DataReport(name, remarks=[f"No data yet: {error}"])
+    return DataReport(name, failure=str(error))
+
+
+def _data(case: Case, seen: Seen) -> DataReport:
+    arms = seen.snapshots[0].arms
+    sizes = {name: arm[0] for name, arm in zip(seen.arms, arms)} or {"": arms[1][0]}
+    report = DataReport(case.name, {name: None if np.isnan(n) else n for name, n in sizes.items()})
+    if times := case.primary.times:
+        report.first, report.last = (
+            words.moment(case.plan, at, seen.point.numeric) for at in (times[0], times[-1])
+        )
+    report.remarks += [f"The planned arm {name} has no data." for name, n in sizes.items() if name and not n]
+    report.remarks += [
+        f"The data has an arm {name}, which the plan does not name." for name in seen.unplanned
+    ]
+    if seen.unread:
+        report.failure = "; ".join(
+            f"the guardrail {label} cannot be read: {why}" for label, why in seen.unread.items()
+        )
+    return report
+
+
+def _error_rates(case: Case, seen: Seen) -> str:
+    """From both arms together, so that nothing of the effect shows."""
+    pooled = [reduce(Moments.merged, map(Moments, np.array(snapshot.arms))) for snapshot in seen.snapshots]
+    sizes = [arm[0] for arm in seen.snapshots[0].arms if arm[0] > 0]
+    reviews = len(case.past_points())
+    per_review = min(sizes) / reviews if sizes and reviews else None
+    return error_rates_sentence(case.plan, [one if one.weight > 0 else None for one in pooled], per_review)

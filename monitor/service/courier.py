@@ -1,0 +1,84 @@
+"""Delivering the outbox, at least once: a thread to a channel, so that a dead one delays nothing else."""
+
+import logging
+import threading
+import time
+from collections import Counter
+
+from monitor.config import Settings
+from monitor.errors import StoreError
+from monitor.service import channels
+from monitor.store import Store, outbox
+
+log = logging.getLogger("monitor")
+
+LONGEST_RETRY = 300.0  # seconds; from one, it doubles
+
+
+class Courier:
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self.settings, self._store = settings, store
+        self._threads: dict[str, threading.Thread] = {}
+        self._failures: Counter[str] = Counter()  # in a row, by channel
+        self._rest_until: dict[str, float] = {}
+        self._closing = False
+
+    def dispatch(self) -> None:
+        """Set to work on each channel that has mail, and return at once."""
+        now = time.monotonic()
+        idle = [
+            name
+            for name in self.settings.channels
+            if not self._busy(name) and self._rest_until.get(name, 0) <= now
+        ]
+        for name in outbox.channels_with_mail(self._store, idle) if idle else ():
+            self._start(name, impatient=False)
+
+    def flush(self, seconds: float) -> None:
+        """Before exit: one try at everything, back-off or not. What is left stays in the store."""
+        deadline = time.monotonic() + seconds
+        for _ in range(2):  # a thread under way may have seen an empty queue just before the last message
+            for name in self.settings.channels:
+                if not self._busy(name) and not self._failures[name]:
+                    self._start(name, impatient=True)
+            for thread in self._threads.values():
+                thread.join(max(deadline - time.monotonic(), 0))
+        self._closing = True
+
+    def _busy(self, name: str) -> bool:
+        return name in self._threads and self._threads[name].is_alive()
+
+    def _start(self, name: str, impatient: bool) -> None:
+        self._threads[name] = threading.Thread(target=self._deliver_all, args=(name, impatient), daemon=True)
+        self._threads[name].start()
+
+    def _deliver_all(self, name: str, impatient: bool) -> None:
+        try:
+            while not self._closing and self._deliver_next(name, impatient):
+                pass
+        except StoreError as error:  # the daemon's own loop reports it; the message stays queued
+            log.debug("%s", error)
+
+    def _deliver_next(self, name: str, impatient: bool) -> bool:
+        channel = self.settings.channels.get(name)
+        claimed = channel and outbox.claim_message(self._store, name, self.settings.lease, impatient)
+        if not channel or not claimed:
+            return False
+        try:
+            channels.send(channel, claimed.message.id, claimed.message.payload)
+        except Exception as error:
+            cause = str(error) if isinstance(error, channels.DeliveryError) else type(error).__name__
+            if not self._failures[name]:
+                log.warning("channel %s: %s; its messages are kept and tried again", name, cause)
+            self._rest_until[name] = time.monotonic() + _back_off(self._failures[name])
+            self._failures[name] += 1
+            outbox.put_back(self._store, claimed, cause, _back_off(claimed.attempts))
+            return False
+        if self._failures.pop(name, 0):
+            log.info("channel %s works again", name)
+        outbox.delivered(self._store, claimed)
+        return True
+
+
+def _back_off(failures: int) -> float:
+    return min(2.0 ** min(failures, 20), LONGEST_RETRY)

@@ -1,0 +1,256 @@
+"""The process: the tick, signals, an edited config, and trouble with the store or the clock."""
+
+import logging
+import signal
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+
+from monitor.config import Config, load_config
+from monitor.errors import ConfigError, StoreError, UsageError
+from monitor.plan.columns import DECISION_HISTORY, HOLDS
+from monitor.plan.experiment import declared_name, matching
+from monitor.plan.reviews import Row
+from monitor.service import registry
+from monitor.service.courier import Courier
+from monitor.service.dispatcher import Dispatcher
+from monitor.service.logs import start_logging
+from monitor.service.reviewing import Sitting
+from monitor.service.vitals import Vitals
+from monitor.store import Store
+from monitor.store.draft import Draft
+
+log = logging.getLogger("monitor")
+
+TICK = 0.5  # seconds
+CLOCK_JUMP = 2.0
+DRAIN = 3.0
+MOST_LINES = 50  # about routine reviews, from one batch
+
+_EXPLANATION = DECISION_HISTORY.index("explanation")
+
+
+class Daemon:
+    def __init__(self, config: Config) -> None:
+        settings = config.settings
+        self.store = Store.at(settings.store_url, settings.folder, settings.lease)
+        self.vitals = Vitals()
+        self._dispatcher = Dispatcher(config, self.store, self._written)
+        self._courier = Courier(settings, self.store)
+        self._stopping = self._tick_due = self._reload_asked = False
+        self._loaded = self._seen = self._signature()
+        self._clock_offset = time.time() - time.monotonic()
+        self._by_hand: dict[str, list[Row]] | None = None
+
+    @property
+    def config(self) -> Config:
+        return self._dispatcher.config
+
+    def start(self) -> dict[str, list[str]]:
+        """Migrate and register. Returns the frozen plans that the config would change."""
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._stop)
+        self.store.upgrade()
+        return self._dispatcher.configure(self.config)
+
+    def _stop(self, number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)  # a second one does not wait
+        self._stopping = True
+        self._dispatcher.wake()
+
+    def once(self, progress: Callable[[int, int], None]) -> None:
+        """Do what is due, including retries whose time has not come."""
+        self._dispatcher.look(failing_too=True)
+        self._finish(progress)
+
+    def review_now(self, names: Collection[str], progress: Callable[[int, int], None]) -> list[Row]:
+        """Review by hand, and return the rows logged."""
+        now, self._by_hand = time.time(), {}
+        with self.store.read() as reader:
+            family = [
+                head for head in reader.heads() if declared_name(head.name) in set(map(declared_name, names))
+            ]
+        heads = []
+        for head in family:
+            start = self.config.experiments[declared_name(head.name)].plan.start_moment or now
+            if head.name in names and (head.ended or start > now):
+                state = "has ended; `monitor amend --reopen` resumes it" if head.ended else "has not started"
+                log.warning("%s %s", head.name, state)
+            if (
+                not head.ended
+                and start <= now
+                and (head.is_template or {head.name, declared_name(head.name)} & {*names})
+            ):
+                heads.append(head)
+        self._dispatcher.start_by_hand(heads, names)
+        self._finish(progress)
+        with self.store.read() as reader:
+            matching([*names], reader.names())
+        return [row for rows in self._by_hand.values() for row in rows]
+
+    def _finish(self, progress: Callable[[int, int], None]) -> None:
+        dispatcher = self._dispatcher
+        with self._keeping_leases():
+            while dispatcher.busy and not self._stopping:
+                dispatcher.work(TICK)
+                progress(dispatcher.done, dispatcher.done + dispatcher.waiting)
+            if self._stopping:
+                dispatcher.drain(DRAIN)
+        self._courier.flush(DRAIN if self._stopping else 60)
+
+    def forever(self) -> None:
+        from apscheduler.schedulers.background import BackgroundScheduler
+
+        if hasattr(signal, "SIGHUP"):
+            signal.signal(signal.SIGHUP, lambda *_: setattr(self, "_reload_asked", True))
+        # The one job only wakes the loop. Due times live in the store, where daemons share them.
+        scheduler = BackgroundScheduler(timezone=UTC, executors={"default": {"type": "debug"}})
+        job = scheduler.add_job(self._tick, "interval", seconds=TICK, coalesce=True, misfire_grace_time=None)
+        scheduler.start()
+        log.info(
+            "watching %d declared experiments, with the store in %s", len(self.config.experiments), self.store
+        )
+        self._tick()
+        with self._keeping_leases():
+            while not self._stopping:
+                if self._clock_jumped():
+                    job.modify(next_run_time=datetime.now(UTC))
+                self._turn()
+            log.info("stopping")
+            scheduler.shutdown(wait=False)
+            with suppress(StoreError):
+                self._dispatcher.drain(DRAIN)
+        self._courier.flush(DRAIN)
+
+    def _tick(self) -> None:
+        self._tick_due = True
+        self._dispatcher.wake()
+
+    def _turn(self) -> None:
+        dispatcher, vitals = self._dispatcher, self.vitals
+        try:
+            if self._tick_due:
+                self._tick_due = False
+                if vitals.store_error:  # it may be another store by now, or a restored one
+                    self._reopen()
+                self._reload_if_edited()
+                dispatcher.look()
+                self._courier.dispatch()
+                vitals.ticked = time.monotonic()
+                if not dispatcher.busy:
+                    self._store_works()
+            dispatcher.work(2 * TICK)
+            vitals.pulls_running = dispatcher.workers.running
+        except StoreError as error:
+            if not vitals.store_error:
+                log.error("%s; nothing is decided until it is back", error)
+            vitals.store_error = str(error)
+            time.sleep(TICK)
+
+    def _reopen(self) -> None:
+        if not self.store.open_existing():
+            raise StoreError(f"the store ({self.store}) is gone")
+        registry.register(self.store, self._dispatcher.plans, self.config.experiments.values(), time.time())
+
+    def _store_works(self) -> None:
+        if self.vitals.store_error:
+            log.info("the store works again")
+            self.vitals.store_error = None
+
+    @contextmanager
+    def _keeping_leases(self) -> Iterator[None]:
+        finished = threading.Event()
+
+        def renew() -> None:
+            while not finished.wait(self.config.settings.lease / 3):
+                with suppress(StoreError):
+                    self._dispatcher.renew_leases()
+
+        threading.Thread(target=renew, name="leases", daemon=True).start()
+        try:
+            yield
+        finally:
+            finished.set()
+
+    def _clock_jumped(self) -> bool:
+        offset = time.time() - time.monotonic()
+        jump, self._clock_offset = offset - self._clock_offset, offset
+        if abs(jump) < CLOCK_JUMP:
+            return False
+        log.warning(
+            "the clock jumped by %+.0f s; the schedule follows it, and no point is logged twice", jump
+        )
+        self._reload_asked = self._reload_asked or jump < 0  # registering brings due times back with it
+        return True
+
+    def _signature(self) -> tuple[int, ...] | None:
+        with suppress(OSError):
+            found = self.config.settings.path.stat()
+            return found.st_mtime_ns, found.st_size, found.st_ino
+        return None
+
+    def _reload_if_edited(self) -> None:
+        # Wait until the file has stood still for a tick: half of an edit may be valid TOML.
+        earlier, self._seen = self._seen, self._signature()
+        if self._seen != earlier or (self._seen == self._loaded and not self._reload_asked):
+            return
+        before, config = self.config.settings, self.config
+        try:
+            config = load_config(before.path)
+            if (config.settings.store_url, config.settings.host, config.settings.port) != (
+                before.store_url,
+                before.host,
+                before.port,
+            ):
+                raise ConfigError(["`store.url` and `web.listen` change only with a restart"])
+        except UsageError as error:
+            config, self.vitals.config_error = self.config, True
+            log.error(
+                "the edited config is not used, and the last good one stays: %s",
+                str(error).replace("\n", "; "),
+            )
+        else:
+            self.vitals.config_error = False
+            start_logging(config.settings)
+            log.info("the config was read again: %d declared experiments", len(config.experiments))
+        self._dispatcher.configure(config)
+        self._courier.settings, self._loaded, self._reload_asked = config.settings, self._seen, False
+
+    def _written(self, sitting: Sitting, drafts: list[Draft]) -> None:
+        vitals, now = self.vitals, time.time()
+        self._store_works()
+        reviews = [sitting.live[draft.head.name] for draft in drafts if draft.head.name in sitting.live]
+        failed = [draft.head for draft in drafts if draft.failures]
+        vitals.reviews += Counter((review.decision, review.reason) for review in reviews)
+        vitals.failures += len(failed)
+        vitals.lateness = max((now - (one.seen.point.scheduled_for or now) for one in reviews), default=0.0)
+        if any(draft.messages for draft in drafts):
+            self._courier.dispatch()
+        for head in failed:
+            level, state = (
+                (logging.INFO, "waiting for data") if head.waiting else (logging.WARNING, "no decision")
+            )
+            log.log(level, "%s: %s: %s", head.name, state, head.failure, extra={"experiment": head.name})
+        if self._by_hand is not None:
+            self._by_hand |= {review.case.name: review.rows for review in reviews}
+            vitals.failures += len(sitting.drafts) - len(drafts)
+            if len(drafts) < len(sitting.drafts):
+                log.warning(
+                    "a daemon reviewed at the same moment, and its review stands; try again for another"
+                )
+            return
+        notable = reviews
+        if len(reviews) > MOST_LINES:
+            log.info("reviewed %d experiments", len(reviews))
+            notable = [
+                one for one in reviews if one.case.progress.told != one.decision or one.reason in HOLDS
+            ]
+        for review in notable:
+            about = {"experiment": review.case.name, "decision": review.decision, "reason": review.reason}
+            level = logging.WARNING if review.reason in HOLDS else logging.INFO
+            log.log(
+                level, "%s: %s (%s). %s", *about.values(), review.rows[review.lead][_EXPLANATION], extra=about
+            )

@@ -1,0 +1,34 @@
+"""Reviews and failures, written into drafts."""
+
+from monitor.plan.points import utc
+from monitor.plan.reviews import Reviewed
+from monitor.plan.step import METHOD
+from monitor.store.draft import Draft
+
+
+def record_review(draft: Draft, result: Reviewed, now: float) -> None:
+    """The entry holds all that it takes to compute the review again."""
+    head, case, seen = draft.head, result.case, result.seen
+    content = {
+        "method": METHOD,
+        "review": case.reviews,
+        "point": tuple(seen.point),
+        "arms": seen.arms,
+        "evidence": [snapshot[:2] for snapshot in seen.snapshots],
+        "rows": result.rows,
+        "guardrails": result.guardrail_rows,
+    }
+    draft.log("review", content)
+    draft.decisions += [(*row, place) for place, row in enumerate(result.rows)]
+    draft.guardrails += [(*row, place) for place, row in enumerate(result.guardrail_rows)]
+    head.reviews, head.lead, head.reviewed_at = case.reviews, result.lead, now
+    head.decision, head.reason = result.decision, result.reason
+    if result.decision != "continue" and not case.plan.policy.ongoing:
+        head.due_at = None
+
+
+def record_failure(draft: Draft, scheduled_for: float | None, message: str, now: float) -> None:
+    head = draft.head
+    draft.failures.append(
+        (head.name, utc(scheduled_for), utc(now), message, head.revision, len(draft.failures))
+    )

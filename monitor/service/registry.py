@@ -1,0 +1,157 @@
+"""Plans in the store: registering them, and noticing that a frozen one was changed."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from monitor.errors import StoreError
+from monitor.plan.experiment import Experiment, declared_name, differences, resolved
+from monitor.plan.model import Plan
+from monitor.plan.points import utc
+from monitor.plan.progress import Progress
+from monitor.service import notices
+from monitor.store import Store
+from monitor.store.draft import Draft, Head
+from monitor.store.writing import append
+
+CHUNK = 2_000  # experiments in one transaction
+
+
+class Plans:
+    """Stored plans by digest. They never change, so each is read once."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._texts: dict[str, str] = {}
+        self._changes: dict[tuple[str, str], list[str]] = {}
+
+    def load(self, digests: Iterable[str]) -> None:
+        if missing := {digest for digest in digests if digest not in self._texts}:
+            with self._store.read() as reader:
+                self._texts |= reader.plan_texts(missing)
+
+    def text(self, digest: str) -> str:
+        self.load([digest])
+        if digest not in self._texts:
+            raise StoreError("a registered plan is missing from the store; run `monitor verify`")
+        return self._texts[digest]
+
+    def changes(self, experiment: Experiment, digest: str) -> list[str]:
+        """How the config's declaration differs from the stored one."""
+        if digest == experiment.digest:
+            return []
+        key = (digest, experiment.digest)
+        if key not in self._changes:
+            self._changes[key] = differences(self.text(digest), experiment.text)
+        return self._changes[key]
+
+    def in_force(self, experiment: Experiment | None, digest: str) -> Plan:
+        return experiment.plan if experiment and digest == experiment.digest else resolved(self.text(digest))
+
+
+def changed_plan(name: str, changes: Sequence[str]) -> str:
+    return (
+        f"The config differs from the frozen plan: {'; '.join(changes)}. It is not reviewed until that is "
+        f"put back, or recorded with `monitor amend {name} --reason TEXT`."
+    )
+
+
+def new_draft(experiment: Experiment, name: str, now: float, anchor: float | None = None) -> Draft:
+    """Registers an experiment, or a member of a template, when written."""
+    draft = Draft(Head(name, is_template=experiment.is_template and name == experiment.name))
+    _describe(draft.head, experiment)
+    registered = float(math.floor(now))
+    adopt(draft, experiment, Progress.begin(experiment.plan, anchor or registered), registered, {})
+    return draft
+
+
+def _describe(head: Head, experiment: Experiment) -> bool:
+    before = (head.description, head.outcome_name)
+    head.description, head.outcome_name = experiment.description, experiment.outcome_name
+    return before != (head.description, head.outcome_name)
+
+
+def adopt(draft: Draft, experiment: Experiment, progress: Progress, now: float, why: dict[str, Any]) -> None:
+    """Put the config's plan in force, with its first review at once or at its start."""
+    head = draft.head
+    head.plan, head.progress = experiment.digest, progress.to_json()
+    head.plan_from = head.due_at = head.new_data_at = max(now, experiment.plan.start_moment or now)
+    draft.plans[experiment.digest] = experiment.text
+    draft.log(
+        "plan",
+        {"version": head.plan_version, "plan": head.plan, "at": utc(now), "memory": progress.memory, **why},
+    )
+
+
+def register(
+    store: Store, plans: Plans, experiments: Collection[Experiment], now: float
+) -> dict[str, list[str]]:
+    """Bring the store in line with a config. Returns the changes that keep frozen plans from review."""
+    while True:
+        families = _families(store)
+        plans.load(
+            head.plan for one in experiments for head in families.get(one.name, ()) if head.plan != one.digest
+        )
+        drafts, changed = [], {}
+        for experiment in experiments:
+            updates, changes = _reconcile(plans, experiment, families.get(experiment.name, []), now)
+            drafts += updates
+            if changes:
+                changed[experiment.name] = changes
+        if len(write_all(store, drafts)) == len(
+            drafts
+        ):  # else another process got there first, so look again
+            return changed
+
+
+def _families(store: Store) -> dict[str, list[Head]]:
+    families = defaultdict(list)
+    with store.read() as reader:
+        for head in reader.heads():
+            families[declared_name(head.name)].append(head)
+    return families
+
+
+def _reconcile(
+    plans: Plans, experiment: Experiment, family: list[Head], now: float
+) -> tuple[list[Draft], list[str]]:
+    frozen = any(head.reviews for head in family)
+    drafts = (
+        []
+        if any(head.name == experiment.name for head in family)
+        else [new_draft(experiment, experiment.name, now)]
+    )
+    blocking: list[str] = []
+    for head in family:
+        changes = plans.changes(experiment, head.plan)
+        draft, alerts = Draft(head), head.alerts
+        touched = _describe(head, experiment) | _rewound(head, experiment.plan, now)
+        if changes and not frozen:
+            head.is_template = experiment.is_template and head.name == experiment.name
+            adopt(draft, experiment, Progress.begin(experiment.plan, math.floor(now)), math.floor(now), {})
+        elif changes and not head.ended:
+            blocking = changes
+        if head.name == experiment.name and not head.ended:
+            cause = changed_plan(head.name, changes) if changes and frozen else None
+            notices.trouble(draft, experiment, "plan.changed", cause, now)
+        if touched or draft.entries or head.alerts != alerts:
+            drafts.append(draft)
+    return drafts, blocking
+
+
+def _rewound(head: Head, plan: Plan, now: float) -> bool:
+    """A next review that was set while the clock ran ahead would otherwise be awaited for as long."""
+    if head.due_at is None or head.due_at <= now or (plan.start_moment or now) > now:
+        return False
+    if max(head.reviewed_at or 0, head.plan_from) <= now + 1 and not (head.attempts or head.is_template):
+        return False
+    next_point = plan.schedule.after(now, Progress.from_json(head.progress).anchor)
+    if head.due_at <= next_point:
+        return False
+    head.due_at, head.new_data_at = next_point, min(head.new_data_at, now)
+    return True
+
+
+def write_all(store: Store, drafts: Sequence[Draft]) -> list[Draft]:
+    return [won for at in range(0, len(drafts), CHUNK) for won in append(store, drafts[at : at + CHUNK])]

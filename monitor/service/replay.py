@@ -1,0 +1,91 @@
+"""What the rules would have decided, had the past points been scheduled reviews."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from monitor.config import Config
+from monitor.errors import DataError, UsageError
+from monitor.plan.case import Case, Occasion
+from monitor.plan.experiment import declared_name, matching
+from monitor.plan.progress import Progress
+from monitor.plan.reviews import Failed, Reviewed, Row, walk
+from monitor.service.pulling import members, pull_in_turn
+
+if TYPE_CHECKING:
+    from monitor.store import Store
+
+
+class Replay(NamedTuple):
+    results: dict[str, list[Reviewed | Failed]]  # by experiment, in order
+    now: float
+
+    @property
+    def rows(self) -> list[Row]:
+        results = (result for results in self.results.values() for result in results)
+        return [row for result in results if isinstance(result, Reviewed) for row in result.rows]
+
+    @property
+    def failures(self) -> dict[str, list[DataError]]:
+        errors = {
+            name: [one.error for one in results if isinstance(one, Failed)]
+            for name, results in self.results.items()
+        }
+        return {name: found for name, found in errors.items() if found}
+
+
+def replay(config: Config, names: Sequence[str], progress: Callable[[int, int], None]) -> Replay:
+    """Touches no store, and tells nobody."""
+    declared = matching([*map(declared_name, names)], config.experiments) if names else config.experiments
+    experiments = [config.experiments[name] for name in declared]
+    pulled, now = pull_in_turn(experiments, config.settings), time.time()
+    results: dict[str, list[Reviewed | Failed]] = {}
+    agenda, present = [], Occasion("scheduled", None, now, past=False)
+    for experiment in experiments:
+        found, trouble = members(experiment, pulled[experiment.name])
+        wanted = [name for name in names if declared_name(name) == experiment.name]
+        if found and wanted:
+            found = {name: found[name] for name in matching(wanted, found)}
+        for name, readings in (found | ({experiment.name: [trouble]} if trouble else {})).items():
+            case = Case(name, experiment, experiment.plan, 1, 0, Progress.begin(experiment.plan, now))
+            try:
+                case.load(readings)
+                agenda.append((case, case.replayed(now)))
+                results[name] = []
+            except DataError as error:
+                results[name] = [Failed(case, present, error)]
+    rounds = max((len(occasions) for _, occasions in agenda), default=0)
+    for done, outcomes in enumerate(walk(agenda, now), start=1):
+        for result in outcomes:
+            results[result.case.name].append(result)
+        progress(done, rounds)
+    for case, _ in agenda:
+        if not results[case.name]:
+            results[case.name].append(
+                Failed(case, present, DataError("no row counts after `start` and `lag`"))
+            )
+    return Replay(dict(sorted(results.items())), now)
+
+
+def keep(replayed: Replay, store: "Store") -> None:
+    """Write a replay to a store of its own, where `history`, `report` and SQL can read it."""
+    from monitor.service.recording import record_failure, record_review
+    from monitor.service.registry import new_draft, write_all
+
+    store.upgrade()
+    with store.read() as reader:
+        if taken := reader.head_columns(["name"], replayed.results):
+            raise UsageError(f"that store already has {taken[0][0]}; give the replay a new one")
+    drafts = []
+    for name, results in replayed.results.items():
+        case = results[0].case
+        draft = new_draft(case.experiment, name, replayed.now)
+        for result in results:
+            if isinstance(result, Reviewed):
+                record_review(draft, result, replayed.now)
+            else:
+                record_failure(draft, result.occasion.scheduled_for, str(result.error), replayed.now)
+            draft.head.failure = None if isinstance(result, Reviewed) else str(result.error)
+        draft.head.progress = case.progress.to_json()
+        drafts.append(draft)
+    write_all(store, drafts)

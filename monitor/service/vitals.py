@@ -1,0 +1,32 @@
+"""How a running daemon is doing, for `/healthz` and `/metrics`."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+
+LONGEST_SILENCE = 30.0  # seconds without a tick; there are two a second
+
+
+@dataclass
+class Vitals:
+    ticked: float = field(default_factory=time.monotonic)
+    store_error: str | None = None
+    config_error: bool = False
+    reviews: Counter[tuple[str, str]] = field(default_factory=Counter)  # by decision and reason
+    failures: int = 0
+    lateness: float = 0.0  # seconds, of the latest batch's latest review
+    pulls_running: int = 0
+
+    @property
+    def silence(self) -> float:
+        return time.monotonic() - self.ticked
+
+    def complaint(self) -> str | None:
+        """None while healthy."""
+        if self.store_error:
+            return "the store cannot be used"
+        return (
+            f"the scheduler has not ticked for {self.silence:.0f} s"
+            if self.silence > LONGEST_SILENCE
+            else None
+        )

@@ -1,0 +1,132 @@
+"""Queries on the store. Each goes by an index, so none slows down as reviews pile up."""
+
+from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+import orjson
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    Select,
+    Table,
+    exists,
+    literal_column,
+    or_,
+    select,
+    union,
+)
+
+from monitor.plan.columns import DECISION_HISTORY, FAILURE_HISTORY, GUARDRAIL_HISTORY
+from monitor.store.database import Database
+from monitor.store.draft import HEAD_COLUMNS, Entry, Head
+from monitor.store.schema import decisions, experiments, failures, guardrails, log, plans
+
+Names = Collection[str] | None  # None: all
+
+
+class Reader:
+    """Queries over one connection; get one from `Store.read`."""
+
+    def __init__(self, database: Database, connection: Connection) -> None:
+        self._database, self._connection = database, connection
+
+    def heads(self, names: Names = None) -> list[Head]:
+        return [Head(*row) for row in self.head_columns(HEAD_COLUMNS, names)]
+
+    def head_columns(self, columns: Sequence[str], names: Names = None) -> Sequence[Row[Any]]:
+        query = self._select(experiments, columns).where(*self._named(experiments.c.name, names))
+        return self._connection.execute(query).all()
+
+    def names(self) -> list[str]:
+        return list(self._connection.scalars(select(experiments.c.name)))
+
+    def plan_texts(self, digests: Collection[str]) -> dict[str, str]:
+        query = select(plans.c.digest, plans.c.text).where(*self._named(plans.c.digest, digests))
+        return dict(self._connection.execute(query).all())
+
+    def plan_entries(self, name: str) -> list[dict[str, Any]]:
+        """The registration and each amendment, oldest first."""
+        # Only a literal lets the planner use the partial index.
+        query = select(log.c.body).where(log.c.experiment == name, log.c.type == literal_column("'plan'"))
+        return sorted(map(orjson.loads, self._connection.scalars(query)), key=lambda entry: entry["sequence"])
+
+    def entries(self, names: Collection[str], first: int, last: int) -> list[Entry]:
+        query = select(log).where(*self._named(log.c.experiment, names), log.c.sequence.between(first, last))
+        return [Entry(*row) for row in self._connection.execute(query.order_by(log.c.sequence)).all()]
+
+    def logged_names(self) -> set[str]:
+        """Every experiment that the record mentions."""
+        parts = [select(table.c.experiment).distinct() for table in (log, decisions, guardrails)]
+        return set(self._connection.scalars(union(*parts)))
+
+    def with_reviews_beyond_head(self, names: Collection[str]) -> list[str]:
+        beyond = [
+            exists().where(table.c.experiment == experiments.c.name, table.c.review > experiments.c.reviews)
+            for table in (decisions, guardrails)
+        ]
+        query = select(experiments.c.name).where(*self._named(experiments.c.name, names), or_(*beyond))
+        return list(self._connection.scalars(query))
+
+    def history(
+        self,
+        names: Names = None,
+        reviews: tuple[int, int] | None = None,
+        columns: Sequence[str] = DECISION_HISTORY,
+    ) -> Iterator[Row[Any]]:
+        """Rows of `decision_history`, oldest first; `reviews` gives the first and last wanted."""
+        by_time = [decisions.c.reviewed_at] if reviews is None and (names is None or len(names) > 1) else []
+        return self._rows(decisions, columns, names, reviews, by_time)
+
+    def guardrail_history(
+        self, names: Names = None, reviews: tuple[int, int] | None = None
+    ) -> Iterator[Row[Any]]:
+        return self._rows(guardrails, GUARDRAIL_HISTORY, names, reviews, [])
+
+    def failure_history(self, names: Names = None, newest: int | None = None) -> list[Row[Any]]:
+        """Oldest first."""
+        query = self._select(failures, FAILURE_HISTORY).where(*self._named(failures.c.experiment, names))
+        order = (column.desc() for column in failures.primary_key)
+        rows = self._connection.execute(query.order_by(*order).limit(newest)).all()
+        return sorted(reversed(rows), key=lambda row: row.failed_at)
+
+    def latest(self, names: Names = None) -> dict[str, Row[Any]]:
+        """The row of `decision_history` that speaks for each experiment's latest review."""
+        same = (
+            (decisions.c.experiment == experiments.c.name)
+            & (decisions.c.review == experiments.c.reviews)
+            & (decisions.c.place == experiments.c.lead)
+        )
+        query = self._select(decisions, DECISION_HISTORY).select_from(experiments.outerjoin(decisions, same))
+        rows = self._connection.execute(query.where(*self._named(experiments.c.name, names))).all()
+        return {row[0]: row for row in rows if row[0] is not None}
+
+    def has_point(self, name: str, point: datetime) -> bool:
+        query = select(decisions.c.scheduled_for).where(decisions.c.experiment == name)
+        return point in set(self._connection.scalars(query))
+
+    def has_entry(self, digest: str) -> bool:
+        return bool(self._connection.scalar(select(exists().where(log.c.hash == digest))))
+
+    def _rows(
+        self,
+        table: Table,
+        columns: Sequence[str],
+        names: Names,
+        reviews: tuple[int, int] | None,
+        order: list[Any],
+    ) -> Iterator[Row[Any]]:
+        query = self._select(table, columns).where(*self._named(table.c.experiment, names))
+        if reviews:
+            query = query.where(table.c.review.between(*reviews))
+        query = query.order_by(*order, *table.primary_key).execution_options(yield_per=2_000)
+        for rows in self._connection.execute(query).partitions():
+            yield from rows
+
+    @staticmethod
+    def _select(table: Table, columns: Sequence[str]) -> Select[Any]:
+        return select(*(table.c[name] for name in columns))
+
+    def _named(self, column: ColumnElement[Any], names: Names) -> list[ColumnElement[bool]]:
+        return [] if names is None else [self._database.among(column, names)]

@@ -1,0 +1,160 @@
+"""The store's tables. Users read the views, which the migrations define."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Dialect,
+    Double,
+    Index,
+    Integer,
+    MetaData,
+    Numeric,
+    PrimaryKeyConstraint,
+    Table,
+    Text,
+    TypeDecorator,
+)
+
+from monitor.plan.columns import DECISION_HISTORY, FAILURE_HISTORY, GUARDRAIL_HISTORY
+
+REVISION = "0002"  # the newest migration, named here so that opening a current store needs no Alembic
+
+
+class Moment(TypeDecorator[datetime]):
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+
+class Size(TypeDecorator[float]):
+    """A count, kept whole, or an exposure."""
+
+    impl = Numeric(asdecimal=False)
+    cache_ok = True
+
+    def process_result_value(self, value: float | Decimal | None, dialect: Dialect) -> float | None:
+        return None if value is None else int(value) if value % 1 == 0 else float(value)
+
+
+_TYPES: dict[str, Any] = {
+    **dict.fromkeys(["experiment", "kind", "arm", "guardrail", "state", "message"], Text),
+    **dict.fromkeys(["decision", "reason", "arm_decision", "explanation"], Text),
+    **dict.fromkeys(["scheduled_for", "reviewed_at", "data_as_of", "failed_at"], Moment),
+    **dict.fromkeys(["plan_version", "review"], Integer),
+    **dict.fromkeys(["n_control", "n_treatment"], Size),
+    **dict.fromkeys(["events_control", "events_treatment"], BigInteger),
+    "change_detected": Boolean,
+}
+
+
+def _columns(names: Iterable[str]) -> list[Column[Any]]:
+    return [Column(name, _TYPES.get(name, Double)) for name in names]
+
+
+metadata = MetaData()
+
+# The one row per experiment that changes; `Head` explains its columns.
+experiments = Table(
+    "monitor_experiments",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("revision", BigInteger, nullable=False),
+    Column("is_template", Boolean, nullable=False),
+    Column("description", Text),
+    Column("outcome_name", Text),
+    Column("plan", Text, nullable=False),
+    Column("plan_version", Integer, nullable=False),
+    Column("plan_from", Double, nullable=False),
+    Column("sequence", Integer, nullable=False),
+    Column("hash", Text, nullable=False),
+    Column("reviews", Integer, nullable=False),
+    Column("progress", Text, nullable=False),
+    Column("due_at", Double),
+    Column("last_point", Double),
+    Column("decision", Text),
+    Column("reason", Text),
+    Column("lead", Integer, nullable=False),
+    Column("reviewed_at", Double),
+    Column("new_data_at", Double, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("failure", Text),
+    Column("waiting", Boolean, nullable=False),
+    Column("alerts", Text, nullable=False),
+    Column("leased_by", Text),
+    Column("lease_until", Double),
+    Index("monitor_experiments_due", "due_at"),
+)
+
+plans = Table(
+    "monitor_plans",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("text", Text, nullable=False),
+)
+
+log = Table(
+    "monitor_log",
+    metadata,
+    Column("experiment", Text, primary_key=True),
+    Column("sequence", Integer, primary_key=True),
+    Column("type", Text, nullable=False),
+    Column("body", Text, nullable=False),
+    Column("hash", Text, nullable=False),
+)
+Index(
+    "monitor_log_plans",
+    log.c.experiment,
+    sqlite_where=log.c.type == "plan",
+    postgresql_where=log.c.type == "plan",
+)
+
+decisions = Table(
+    "monitor_decisions",
+    metadata,
+    *_columns(DECISION_HISTORY),
+    Column("place", Integer),
+    PrimaryKeyConstraint("experiment", "review", "place"),
+)
+
+guardrails = Table(
+    "monitor_guardrails",
+    metadata,
+    *_columns(GUARDRAIL_HISTORY),
+    Column("place", Integer),
+    PrimaryKeyConstraint("experiment", "review", "place"),
+)
+
+failures = Table(
+    "monitor_failures",
+    metadata,
+    *_columns(FAILURE_HISTORY),
+    Column("revision", BigInteger),
+    Column("place", Integer),
+    PrimaryKeyConstraint("experiment", "revision", "place"),
+)
+
+# Notifications that are still to be delivered.
+messages = Table(
+    "monitor_messages",
+    metadata,
+    Column("position", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("id", Text, nullable=False),
+    Column("channel", Text, nullable=False),
+    Column("experiment", Text, nullable=False),
+    Column("payload", Text, nullable=False),
+    Column("attempts", Integer, nullable=False, server_default="0"),
+    Column("retry_at", Double, nullable=False, server_default="0"),
+    Column("lease_until", Double, nullable=False, server_default="0"),
+    Column("error", Text),
+    Index("monitor_messages_queue", "channel", "position"),
+    Index("monitor_messages_order", "channel", "experiment", "position"),
+)

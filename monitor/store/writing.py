@@ -1,0 +1,123 @@
+"""Claims on work, and the one way in which the record grows."""
+
+from collections.abc import Collection, Sequence
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, Update, or_, select, update
+
+from monitor.store import bulk, schema
+from monitor.store.database import Database
+from monitor.store.draft import HEAD_COLUMNS, Draft, Head, Message
+from monitor.store.schema import experiments
+
+_head_row = attrgetter(*HEAD_COLUMNS)
+
+
+class Due(NamedTuple):
+    name: str
+    plan: str
+    attempts: int
+
+
+def append(database: Database, drafts: Sequence[Draft]) -> list[Draft]:
+    """Write, in one transaction, each draft whose head nobody has written since it was read.
+
+    Returns those. The loser of a race is discarded whole, so a lease only ever saves effort.
+    """
+    if not drafts:
+        return []
+    with database.writing() as connection:
+        won = _write_heads(database, connection, drafts)
+        texts = {digest: text for draft in won for digest, text in draft.plans.items()}
+        bulk.insert_new(connection, schema.plans, ("digest", "text"), list(texts.items()))
+        for table, part in (
+            (schema.log, "entries"),
+            (schema.decisions, "decisions"),
+            (schema.guardrails, "guardrails"),
+            (schema.failures, "failures"),
+        ):
+            bulk.insert(
+                connection, table, table.c.keys(), [row for draft in won for row in getattr(draft, part)]
+            )
+        bulk.insert(
+            connection, schema.messages, Message._fields, [one for draft in won for one in draft.messages]
+        )
+    return won
+
+
+def _write_heads(database: Database, connection: Connection, drafts: Sequence[Draft]) -> list[Draft]:
+    names = [draft.head.name for draft in drafts if draft.head.revision]
+    stored = {}
+    if names:
+        query = select(experiments.c.name, experiments.c.revision).where(
+            database.among(experiments.c.name, names)
+        )
+        stored = dict(connection.execute(query.order_by(experiments.c.name).with_for_update()).all())
+    current = [draft for draft in drafts if stored.get(draft.head.name) == draft.head.revision]
+    bulk.update(connection, experiments, HEAD_COLUMNS, [_next_row(draft.head) for draft in current])
+    new = [draft for draft in drafts if not draft.head.revision]
+    created = bulk.insert_new(connection, experiments, HEAD_COLUMNS, [_next_row(draft.head) for draft in new])
+    return current + [draft for draft in new if draft.head.name in created]
+
+
+def _next_row(head: Head) -> tuple[Any, ...]:
+    """One revision on, and with its lease given up."""
+    return (head.name, head.revision + 1, *_head_row(head)[2:-2], None, None)
+
+
+def due(database: Database, now: float, owner: str, failing_too: bool = False) -> list[Due]:
+    """What no other daemon has in hand, longest due first."""
+    query = select(experiments.c.name, experiments.c.plan, experiments.c.attempts)
+    query = query.where(_is_due(now, failing_too), _is_free(database, owner)).order_by(experiments.c.due_at)
+    with database.reading() as connection:
+        return [Due(*row) for row in connection.execute(query).all()]
+
+
+def claim(
+    database: Database,
+    names: Collection[str],
+    now: float,
+    owner: str,
+    lease: float,
+    failing_too: bool = False,
+) -> list[Head]:
+    """Lease those of the named experiments that are still due and free. A template need not be due."""
+    wanted = or_(_is_due(now, failing_too), experiments.c.is_template)
+    statement = _lease(database, names, owner, lease, wanted, _is_free(database, owner))
+    with database.writing() as connection:
+        return [Head(*row) for row in connection.execute(statement.returning(*experiments.c)).all()]
+
+
+def renew(database: Database, names: Collection[str], owner: str, lease: float) -> None:
+    """Extend the owner's leases; by 0 seconds to give them up."""
+    with database.writing() as connection:
+        connection.execute(_lease(database, names, owner, lease, experiments.c.leased_by == owner))
+
+
+def _lease(
+    database: Database, names: Collection[str], owner: str, seconds: float, *conditions: ColumnElement[bool]
+) -> Update:
+    rows = select(experiments.c.name).where(database.among(experiments.c.name, names), *conditions)
+    unlocked = experiments.c.name.in_(rows.with_for_update(skip_locked=True).correlate(None))
+    return update(experiments).where(unlocked).values(leased_by=owner, lease_until=database.clock + seconds)
+
+
+def _is_due(now: float, failing_too: bool) -> ColumnElement[bool]:
+    on_time = experiments.c.due_at <= now
+    return (
+        or_(on_time, (experiments.c.attempts > 0) & experiments.c.due_at.is_not(None))
+        if failing_too
+        else on_time
+    )
+
+
+def _is_free(database: Database, owner: str) -> ColumnElement[bool]:
+    until = experiments.c.lease_until
+    # A lease that runs for an hour was taken before the clock was put back.
+    return or_(
+        until.is_(None),
+        until <= database.clock,
+        until > database.clock + 3_600,
+        experiments.c.leased_by == owner,
+    )
