@@ -1,0 +1,63 @@
+"""The data that came in between two reviews: whether it makes a period, and whether it is a sample at all."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.evidence import Array, Mask, Moments
+from monitor.plan.model import Outcome
+from monitor.plan.points import Points
+from monitor.plan.units import DAY
+
+ROUNDING = 1e-9  # relative to the totals, from which an increment is a difference
+
+
+class Increment(NamedTuple):
+    """The masks are by experiment."""
+
+    arms: Moments
+    grew: Mask  # every arm has gained weight
+    shrank: Mask  # an arm has lost some: rows are gone, or a standard error grew
+    possible: Mask  # some sample could have these moments
+
+
+def increment(outcome: Outcome, totals: Moments, earlier: Moments) -> Increment:
+    arms = totals.without(earlier)
+    slack = ROUNDING * np.abs(totals.values)
+    possible = np.ones(arms.n.shape, dtype=bool)
+    if outcome.type in ("binary", "poisson"):
+        events = totals.events - earlier.events
+        possible = (events >= 0) & ((events <= arms.n) | (outcome.type == "poisson"))
+    if outcome.type == "continuous" or outcome.adjustment:
+        for field in (3, 5):  # the sums of squares
+            squares = arms.values[..., field]
+            possible &= (squares >= -slack[..., field]) | (arms.n == 0)
+            squares[(squares <= slack[..., field]) | (arms.n <= 1)] = 0
+    elif outcome.type != "estimate":
+        arms = Moments.of_counts(events, arms.n)
+    used = used_arms(outcome)
+    return Increment(
+        arms,
+        (arms.weight > slack[..., 1])[:, used].all(axis=1),
+        (arms.weight < -slack[..., 1])[:, used].any(axis=1),
+        possible[:, used].all(axis=1),
+    )
+
+
+def used_arms(outcome: Outcome) -> slice:
+    return slice(0 if outcome.has_control else 1, None)
+
+
+def period_is_over(
+    period: float | None, points: Points, opened: Array, reviewed: Array
+) -> tuple[Mask, Array]:
+    """Also when the period opened. Times are spans elapsed; `reviewed` is the last review's, NaN at the first."""
+    length = np.where(points.numeric, 0, DAY) if period is None else period
+    # A first row whose time is the origin covers something too: take it for a day, or one step.
+    first_row = np.where(points.elapsed <= 1e-3 * length, -np.where(points.numeric, 1, DAY), 0)
+    opened = np.where(np.isnan(reviewed), first_row, opened)
+    # Rows are late and some days have 23 hours, so a period ends at the review that is nearest its end.
+    stride = points.elapsed - np.where(np.isnan(reviewed), opened, reviewed)
+    early = np.where(points.numeric, ROUNDING * length, np.clip(stride / 2, 0, length / 4))
+    covered = points.elapsed - opened
+    return (covered > 0) & (covered >= length - early), opened
