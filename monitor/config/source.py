@@ -10,6 +10,7 @@ from typing import Any
 
 from monitor.plan import units
 from monitor.plan.model import NormalPrior, Outcome
+from monitor.plan.reported import se_role
 from monitor.plan.schedule import Schedule
 from monitor.plan.source import (
     ADJUSTMENTS,
@@ -22,7 +23,6 @@ from monitor.plan.source import (
     Source,
     column_key,
     shapes_of,
-    standard_error_role,
 )
 from monitor.plan.table import Table, mapping
 from monitor.plan.units import Time
@@ -115,7 +115,8 @@ def _merged(base: Mapping[str, Any], own: Mapping[str, Any], table: str = "") ->
 def read_source(table: Table, outcome: Outcome | None, setting: Setting) -> Source | None:
     """None when the outcome or the source has a mistake; those in the source are noted either way."""
     problems = len(table.findings.problems)
-    location = _read_location(table, setting)
+    decimal = table.take("decimal", _DECIMAL)
+    location = _read_location(table, setting, decimal)
     columns = _read_columns(table)
     rows = table.take("rows", _ROWS)
     where: dict[str, list[str]] = table.take("where", _where) or {}
@@ -123,7 +124,6 @@ def read_source(table: Table, outcome: Outcome | None, setting: Setting) -> Sour
     options: dict[str, Any] = {
         "time_format": table.take("time_format", _time_format),
         "missing": table.take("missing", _MISSING),
-        "decimal": table.take("decimal", _DECIMAL),
         "estimate_scale": table.take("estimate_scale", _SCALE),
         "interval_level": table.take("interval_level", units.probability, 0.95),
     }
@@ -149,6 +149,7 @@ def read_source(table: Table, outcome: Outcome | None, setting: Setting) -> Sour
         tuple((name, tuple(values)) for name, values in where.items()),
         lag=lag.value if lag else 0.0,
         numeric_lag=bool(lag and lag.numeric),
+        decimal=decimal,
         arms=setting.arms,
         **options,
     )
@@ -156,7 +157,7 @@ def read_source(table: Table, outcome: Outcome | None, setting: Setting) -> Sour
     return source if len(table.findings.problems) == problems else None
 
 
-def _read_location(table: Table, setting: Setting) -> Location | None:
+def _read_location(table: Table, setting: Setting, decimal: str | None) -> Location | None:
     name = table.take("connection", units.text, plan=False)
     if name and name not in setting.connections:
         known = setting.connections
@@ -187,6 +188,7 @@ def _read_location(table: Table, setting: Setting) -> Location | None:
         query=query,
         start=setting.start if told_start else None,
         timezone=setting.schedule.timezone if query else "UTC",
+        decimal=decimal if query else None,
         **details,
     )
 
@@ -264,9 +266,9 @@ def _check_estimates(table: Table, outcome: Outcome, rows: str | None, columns: 
     if rows == "units" or "rows" not in table:
         table.refuse(
             "rows",
-            'must say what an estimate covers: "cumulative" (all the data so far) or "periods" (its own data)',
+            'must say what an estimate covers: "cumulative" (all data so far) or "periods" (its own data)',
         )
-    right = standard_error_role(outcome)
+    right = se_role(outcome.scale)
     for role in STANDARD_ERRORS:
         if role != right and columns.get(role):
             table.refuse(

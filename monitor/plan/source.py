@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from monitor.plan.model import Outcome
+from monitor.plan.reported import se_role
 from monitor.plan.schedule import Schedule
 from monitor.plan.units import Time
 
@@ -35,17 +36,13 @@ SQL_TOKEN = re.compile(
 )
 
 
-def standard_error_role(outcome: Outcome) -> str:
-    return "z_se" if outcome.measure == "correlation" else "log_se" if outcome.scale.is_ratio else "se"
-
-
 def shapes_of(outcome: Outcome, rows: str | None) -> Shapes:
     if rows == "units":
         return (("value", outcome.adjustment) if outcome.adjustment else ("value",),)
     if outcome.type != "estimate":
         return _SHAPES[outcome.type]
     from_n = (("estimate", "n"),) if outcome.measure == "correlation" else ()
-    return (("estimate", standard_error_role(outcome)), *_SHAPES["estimate"], *from_n)
+    return (("estimate", se_role(outcome.scale)), *_SHAPES["estimate"], *from_n)
 
 
 def column_key(name: str) -> str:
@@ -75,6 +72,7 @@ class Location:
     timeout: float = 60.0
     start: Time | None = None  # the experiment's, only where a query or a command is told it
     timezone: str = "UTC"  # the experiment's, only where there is a query
+    decimal: str | None = None  # only where there is a query, which then sees numbers as numbers
 
 
 @dataclass(frozen=True)

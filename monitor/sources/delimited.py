@@ -1,0 +1,155 @@
+"""Rows from delimited text and from a sheet's cells: finding the header, and refusing ragged rows."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from monitor.errors import DataError
+from monitor.plan.source import column_key
+from monitor.sources.origin import Origin
+from monitor.sources.rows import Rows, label
+
+_DELIMITERS = ",;\t|"
+_HEADER_WITHIN = 50  # rows
+_TOTALS = frozenset(("total", "totals", "grand total", "total:", "sum"))
+_BLANK = frozenset(("", None))
+
+csv.field_size_limit(2**24)
+
+Record = Sequence[Any]
+
+
+class Header(NamedTuple):
+    """Of two, the greater is likelier to be the header."""
+
+    known: int  # how many of its names are wanted
+    support: int  # how many rows are as wide as it is
+    width: int
+    row: int
+    delimiter: str = ""
+
+
+def find_header(text: str, wanted: frozenset[str]) -> Header:
+    head = text[:100_000]
+    headers = []
+    for delimiter in [delimiter for delimiter in _DELIMITERS if delimiter in head] or ",":
+        records = list(islice(_records(head, delimiter, strict=False), _HEADER_WITHIN))
+        headers.append(header_among(records, wanted)._replace(delimiter=delimiter))
+    return max(headers, key=lambda header: header[:3])
+
+
+def header_among(records: Sequence[Record], wanted: frozenset[str]) -> Header:
+    """The row with the most wanted names; failing that, the first that is as full as any."""
+    filled = [len(record) - record.count("") for record in records]
+    fullest = max(filled, default=0)
+    best, best_row = 0, None
+    for row, record in enumerate(records):
+        known = len(wanted.intersection([column_key(label(cell)) for cell in record]))
+        if known > best and (known > 1 or filled[row] > 1 or fullest == 1 or len(records) > row + 1):
+            best, best_row = known, row
+        if known > 1 and filled[row] == fullest:
+            break
+    if best_row is None:
+        # Programs leave the column of row names unnamed.
+        full = (row for row, count in enumerate(filled) if count and count + (not records[row][0]) >= fullest)
+        best_row = next(full, 0)
+    width = len(records[best_row]) if records else 0
+    support = sum(len(record) == width for record in records[best_row:]) if width > 1 else 0
+    return Header(best, support, width, best_row)
+
+
+def _records(text: str, delimiter: str, strict: bool) -> Iterator[list[str]]:
+    return csv.reader(
+        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict
+    )
+
+
+def read_delimited(text: str, origin: Origin, wanted: frozenset[str]) -> Rows:
+    text = text.rstrip("\x1a")
+    header = find_header(text, wanted)
+    if '" ' in text:  # spaces that line up columns
+        text = re.sub(rf'(?<!")" +(?=[{header.delimiter}\r\n]|$)', '"', text)
+    records: list[Record] = []
+    try:
+        records.extend(_records(text, header.delimiter, strict=True))
+    except csv.Error:
+        raise DataError(
+            f"{origin}, row {len(records) + 1}: a quoted value is not closed where it should be, so the row "
+            'is incomplete; write a quote inside a value as ""'
+        ) from None
+    return below_header(records, header, origin, wanted, ends_open=not text.endswith(("\n", "\r")))
+
+
+def below_header(
+    records: Sequence[Record], header: Header, origin: Origin, wanted: frozenset[str], ends_open: bool = False
+) -> Rows:
+    heading = records[header.row]
+    names = [label(cell) for cell in heading]
+    numbers = [
+        number
+        for number, record in enumerate(records[header.row + 1 :], header.row + 1)
+        if record and record != heading and (_is_solid(record[0]) or any(map(_is_solid, record)))
+    ]
+    _drop_footer(records, numbers, names, wanted)
+    body = [records[number] for number in numbers]
+    if not set(map(len, body)) <= {len(names)}:
+        names = _fit(names, body, numbers, origin, ends_open and numbers[-1] == len(records) - 1)
+    return Rows.of(
+        origin, names, body, place=lambda row: f"row {numbers[row] + 1}", delimiter=header.delimiter or None
+    )
+
+
+def _is_solid(cell: object) -> bool:
+    return not (cell in _BLANK or (isinstance(cell, str) and cell.isspace()))
+
+
+def _drop_footer(
+    records: Sequence[Record], numbers: list[int], names: list[str], wanted: frozenset[str]
+) -> None:
+    """Leave out notes that stand apart below the table, and a last row of totals."""
+    notes = 0
+    for position in range(len(numbers) - 1, max(len(numbers) - 10, 0), -1):
+        record = records[numbers[position]]
+        first = label(record[0])
+        if len(names) < 2 or any(map(_is_solid, record[1:])) or not re.search(r"[^\W\d]{2}", first):
+            break
+        if numbers[position - 1] + 1 < numbers[position] or re.match(r"#|\(\d+ rows?", first):
+            notes = len(numbers) - position
+    del numbers[len(numbers) - notes :]
+    if len(numbers) > 1:
+        last = records[numbers[-1]]
+        column = next(column for column, cell in enumerate(last) if _is_solid(cell))
+        word = label(last[column]).lower()
+        others = (records[number][column : column + 1] for number in numbers[:-1])
+        if word in _TOTALS and word not in wanted and [last[column]] not in others:
+            numbers.pop()
+
+
+def _fit(
+    names: list[str], body: list[Record], numbers: list[int], origin: Origin, ends_open: bool
+) -> list[str]:
+    """The names for rows of other widths than the header's, unless cells were lost or have shifted."""
+    width = len(names)
+    while width and not names[width - 1]:
+        width -= 1
+    # A delimiter at the end of each line is harmless. One line that is longer than the rest is not.
+    longest = max(len(names), min(map(len, body)))
+    for record, number in zip(body, numbers):
+        if any(map(_is_solid, record[len(names) :])) or (
+            len(record) > longest and _is_solid(record[width - 1]) is False
+        ):
+            raise DataError(
+                f"{origin}, row {number + 1}: there are {len(record)} values under {len(names)} column names; "
+                "put quotes around a value that holds the delimiter, such as 1,234"
+            )
+    short = [number for record, number in zip(body, numbers) if len(record) < width]
+    # Some programs leave out the empty cells at a row's end; a lone short row at the end was cut off.
+    if short and short[-1] == numbers[-1] and (ends_open or len(short) == 1):
+        raise DataError(
+            f"{origin} ends in an incomplete row: row {short[-1] + 1} has {len(body[-1])} of {width} values; "
+            "it may still be being written"
+        )
+    return names

@@ -1,0 +1,61 @@
+"""Rows from bytes: delimited text, JSON or a workbook, told apart by their content."""
+
+import re
+from collections.abc import Callable
+
+from charset_normalizer import from_bytes
+
+from monitor.errors import DataError
+from monitor.plan.source import for_arm
+from monitor.sources.delimited import read_delimited
+from monitor.sources.documents import read_json
+from monitor.sources.origin import Origin
+from monitor.sources.rows import Rows
+
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_JSON = re.compile(r'\s*(?:\{\s*(?:["}\']|$)|\[\s*(?:[\[\]{"\d]|null|$))')
+_MARKUP = re.compile(r"\s*<(?:[!?]|(?:html|head|body|title|meta|script|div|table|h\d|p|br)\b)", re.IGNORECASE)
+_NOTHING = re.compile(r"\s*(?:null\s*)?")
+
+
+def read_rows(content: bytes, origin: Origin, wanted: frozenset[str]) -> Rows:
+    if content.startswith(_WORKBOOKS):
+        from monitor.sources.workbook import read_sheet
+
+        return read_sheet(content, origin, wanted)
+    text, _ = decode(content, origin)
+    reader = _reader(text, origin)
+    if for_arm(origin.location.sheet, origin.arm):
+        raise DataError(f"{origin} is no workbook; remove `sheet`")
+    return reader(text, origin, wanted)
+
+
+def is_delimited(head: bytes, origin: Origin) -> bool:
+    return not head.startswith(_WORKBOOKS) and _reader(decode(head, origin)[0], origin) is read_delimited
+
+
+def decode(content: bytes, origin: Origin) -> tuple[str, str]:
+    """The text, and the name of its encoding."""
+    encoding = origin.location.encoding
+    try:
+        if not encoding:
+            # Short tables give too little to guess from, so only these are tried, and none is judged on style.
+            usual = ["utf_8", "utf_16", "cp1252"]
+            found = from_bytes(content, 1, 32, threshold=10, cp_isolation=usual, preemptive_behaviour=False)
+            encoding = match.encoding if (match := found.best()) else "utf_8"
+        return content.decode(encoding).lstrip("\ufeff"), encoding
+    except UnicodeError:
+        raise DataError(
+            f"{origin} is not text in {origin.location.encoding or 'UTF-8, UTF-16 or Windows-1252'}; "
+            'it must be CSV, JSON or xlsx, and `encoding` names another encoding, as in "shift_jis"'
+        ) from None
+
+
+def _reader(text: str, origin: Origin) -> Callable[[str, Origin, frozenset[str]], Rows]:
+    if _NOTHING.fullmatch(text):
+        raise DataError(f"{origin} gave {text.strip() or 'an empty result'} instead of rows")
+    if _MARKUP.match(text):
+        raise DataError(f"{origin} gave HTML or XML instead of rows, perhaps a sign-in or error page")
+    if "\0" in text:
+        raise DataError(f"{origin} is not CSV, JSON or xlsx; if it is text, name its `encoding`")
+    return read_json if _JSON.match(text) else read_delimited

@@ -1,0 +1,113 @@
+"""Which column plays which role."""
+
+from typing import NamedTuple
+
+from monitor.errors import DataError
+from monitor.plan.source import STANDARD_ERRORS, Source, column_key, for_arm, shapes_of
+from monitor.plan.units import nearest
+from monitor.sources.rows import Rows
+
+
+class Layout(NamedTuple):
+    """Positions of columns."""
+
+    statistics: dict[str, int]  # by role
+    arm: int | None
+    time: int | None
+    unit: int | None
+    where: tuple[int, ...]
+    for_each: tuple[int, ...]
+
+    @property
+    def roles(self) -> dict[str, int]:
+        others = {"arm": self.arm, "time": self.time, "unit": self.unit}
+        return self.statistics | {role: column for role, column in others.items() if column is not None}
+
+
+def lay_out(rows: Rows, source: Source, arm: str | None) -> Layout:
+    """The columns for one arm, or for all of them where a column tells them apart."""
+    declared = {role: for_arm(names, arm) for role, names in source.columns}
+    taken = set(declared.values())
+
+    def find(role: str) -> int | None:
+        if name := declared.get(role):
+            return _position(rows, name, f"columns.{role}")
+        by_its_own_name = role not in declared and role not in taken and role in rows.positions
+        return _position(rows, role, f"columns.{role}") if by_its_own_name else None
+
+    outcome, units = source.outcome, source.rows == "units"
+    statistics = {}
+    for role in _shape(rows, source, declared):
+        if (column := find(role)) is None:
+            raise _lacking(rows, source, role)
+        statistics[role] = column
+    optional = "n" if outcome.type == "estimate" else "exposure" if outcome.type == "poisson" else None
+    if optional and (column := find(optional)) is not None:
+        statistics[optional] = column
+    by_column = arm is None and (outcome.has_control or bool(source.arms))
+    arm_column = find("arm") if by_column else None
+    if (
+        by_column
+        and arm_column is None
+        and outcome.type != "estimate"
+        and (outcome.has_control or source.arms[1:])
+    ):
+        raise _lacking(rows, source, "arm")
+    return Layout(
+        statistics,
+        arm_column,
+        find("time"),
+        find("unit") if units else None,
+        tuple(_position(rows, name, "where") for name, _ in source.where),
+        tuple(_position(rows, column_key(name), "for_each") for name in source.for_each),
+    )
+
+
+def _shape(rows: Rows, source: Source, declared: dict[str, str | None]) -> tuple[str, ...]:
+    """The set of roles that takes in most of those declared, and then lacks fewest columns."""
+    present = rows.positions.keys() - declared.keys() - set(declared.values())
+
+    def fit(shape: tuple[str, ...]) -> tuple[int, int]:
+        # An estimate's `n` has another use, so declaring it chooses nothing.
+        named = [role for role in shape if declared.get(role)]
+        return len(set(named) - {"n"}), sum(role in present for role in shape) + len(named) - len(shape)
+
+    shapes = shapes_of(source.outcome, source.rows)
+    shape = max(shapes, key=fit)
+    if source.outcome.type == "estimate":
+        right = shapes[0][1]
+        wrong = [role for role in STANDARD_ERRORS if role != right and role in present]
+        if wrong and (fit(shape)[1] < 0 or ("n" in shape and not declared.get("n"))):
+            raise DataError(
+                f'{rows.origin} has the column "{wrong[0]}", but the standard error of the measure '
+                f"{source.outcome.measure} is `{right}`; if it is on that scale, set "
+                f'columns = {{ {right} = "{wrong[0]}" }}, or else give `lower` and `upper`'
+            )
+        if "log_se" in shape and fit(shape)[1] == 0 and not source.estimate_scale:
+            raise DataError(
+                f'{rows.origin} gives `log_se`, so `estimate_scale` must say if the estimate is "natural" or "log"'
+            )
+    return shape
+
+
+def _position(rows: Rows, name: str, key: str) -> int:
+    found = rows.positions.get(name, [])
+    origin = rows.origin
+    if not found:
+        close = rows.names[rows.positions[nearest(name, rows.positions)][0]]
+        raise DataError(
+            f'{origin} has no column "{name}", which `{key}` names; the nearest is {origin.quote(close)}, '
+            f"among {origin.listing(list(rows.names))}"
+        )
+    if len(found) > 1:
+        raise DataError(f'{origin} has {len(found)} columns named "{name}"; give each a name of its own')
+    return found[0]
+
+
+def _lacking(rows: Rows, source: Source, role: str) -> DataError:
+    units = "value" in rows.positions and source.rows != "units"
+    return DataError(
+        f"{rows.origin} has no column for the role `{role}`; its columns are "
+        f'{rows.origin.listing(list(rows.names))}. Name one, as in columns = {{ {role} = "…" }}'
+        + (', or set rows = "units" if each row is a person' if units else "")
+    )

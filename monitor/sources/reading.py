@@ -1,0 +1,145 @@
+"""One pull's tables, read for each of its sources."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from monitor.errors import DataError
+from monitor.evidence import Series
+from monitor.plan.source import Location, Source
+from monitor.sources.assembly import Assembly
+from monitor.sources.buckets import MINUTE, grain_of, start_of
+from monitor.sources.entries import REPEATED, Batch, Entries, View
+from monitor.sources.layout import lay_out
+from monitor.sources.members import no_rows, nothing_matches, select
+from monitor.sources.origin import Origin
+from monitor.sources.reduction import Reduction, Relation
+from monitor.sources.rows import Index, Rows
+from monitor.sources.times import Calendar
+
+Tables = dict[str | None, Rows | Relation]  # by arm, or one for all under None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What one pull gave one source."""
+
+    series: dict[tuple[str, ...], Series | DataError]  # by `for_each` values; () without them
+    origin: str  # names the file or connection in messages
+    columns: dict[str, str] = field(default_factory=dict)  # the columns used, by role
+    rows_read: int = 0
+    rows_left_out: int = 0
+
+
+def read_all(
+    location: Location, tables: Tables, sources: Sequence[Source], as_of: float
+) -> list[Reading | DataError]:
+    alike = defaultdict(list)
+    for number, source in enumerate(sources):
+        alike[_manner(source)].append(number)
+    origin = str(Origin(location))
+    results: dict[int, Reading | DataError] = {}
+    for numbers in alike.values():
+        batch = Batch([sources[number] for number in numbers], as_of, {}, {}, {}, {})
+        try:
+            results.update(zip(numbers, _read_batch(tables, batch, origin)))
+        except DataError as error:
+            results.update(dict.fromkeys(numbers, error))
+    return [results[number] for number in range(len(sources))]
+
+
+def _manner(source: Source) -> Hashable:
+    """Equal for sources that can be read together: they differ only in which rows they want."""
+    outcome = source.outcome
+    manner = (
+        (outcome.type, outcome.measure, outcome.adjustment, source.estimate_scale, source.interval_level),
+        (source.rows, source.columns, source.missing, source.decimal, source.arms, source.for_each),
+        (
+            Calendar.of(source) if source.time_format else source.schedule.timezone,
+            source.lag,
+            source.numeric_lag,
+        ),
+        *[name for name, _ in source.where],
+    )
+    if source.rows != "units":
+        return manner
+    # These shape the query that reduces units.
+    start = start_of(source)
+    lists = tuple(choice for choice in source.where if len(choice[1]) > 1)
+    return manner, grain_of(source), start if start and start % MINUTE else None, lists
+
+
+def _read_batch(tables: Tables, batch: Batch, origin: str) -> list[Reading | DataError]:
+    source = batch.sources[0]
+    arms = [arm for arm in tables if arm is not None] or next(
+        ([arm for arm, _ in names] for _, names in source.columns if names and names[0][0] is not None),
+        [None],
+    )
+    views = []
+    for arm in arms:
+        table = tables[arm] if arm in tables else tables[None]
+        if isinstance(table, Relation) and source.rows != "units":
+            table = table.everything
+        sample = table.sample if isinstance(table, Relation) else table
+        if sample.names:  # JSON with no rows has no columns either
+            views.append(_view(table, arm, batch))
+    if not views:
+        return [Reading({}, origin) if source.for_each else no_rows(sample, one) for one in batch.sources]
+    if len({view.layout.time is None for view in views}) > 1:
+        raise DataError(f"{origin}: only some arms have a `time` column; give all of them one")
+    assembly = Assembly([Entries(view, batch) for view in views], batch)
+    return _readings(assembly, views, batch, origin)
+
+
+def _view(table: Rows | Relation, arm: str | None, batch: Batch) -> View:
+    source = batch.sources[0]
+    if isinstance(table, Rows):
+        return View(arm, table, lay_out(table, source, arm))
+    layout = lay_out(table.sample, source, arm)
+    reduction = Reduction(table, layout, source, batch.as_of)
+    rows = reduction.groups()
+    if layout.unit is not None:
+        repeats = reduction.repeats(rows)
+        for row, member in zip(*select(repeats, layout, batch.sources, batch.members)):
+            message = repeats.complaint(row, layout.unit, f"is there more than once; {REPEATED}")
+            batch.failures[int(member)] = DataError(message)
+    return View(arm, rows, layout)
+
+
+def _readings(assembly: Assembly, views: list[View], batch: Batch, origin: str) -> list[Reading | DataError]:
+    series = assembly.series()
+    found: list[dict[tuple[str, ...], Series | DataError]] = [{} for _ in batch.sources]
+    for (number, key), member in batch.members.items():
+        found[number][key] = batch.failures.get(member) or series.get(member) or batch.emptied[member]
+    columns = _columns_used(views)
+    read = sum(rows.count() for rows in {view.rows for view in views})
+    results: list[Reading | DataError] = []
+    for source, members, used in zip(batch.sources, found, _rows_used(assembly, batch).tolist()):
+        only = None if source.for_each else members.get(()) or nothing_matches(*views[0][1:], source)
+        results.append(
+            only if isinstance(only, DataError) else Reading(members, origin, columns, read, read - used)
+        )
+    return results
+
+
+def _columns_used(views: list[View]) -> dict[str, str]:
+    names: dict[str, dict[str, None]] = defaultdict(dict)
+    for view in views:
+        for role, column in view.layout.roles.items():
+            names[role][view.rows.names[column]] = None
+    return {role: ", ".join(found) for role, found in names.items()}
+
+
+def _rows_used(assembly: Assembly, batch: Batch) -> Index:
+    """For each source. Arms side by side share their rows, which count once."""
+    owners = np.array([number for number, _ in batch.members], np.intp)
+    by_table: dict[Rows, Index] = {}
+    for part, entries in assembly.used():
+        rows = part.view.rows
+        sizes = None if rows.groups is None else rows.groups[part.row[entries], 0]
+        used = np.bincount(owners[part.member[entries]], sizes, len(batch.sources)).astype(np.intp)
+        by_table[rows] = np.maximum(by_table.get(rows, 0), used)
+    total: Index = np.add.reduce(list(by_table.values()))
+    return total

@@ -1,0 +1,107 @@
+"""A table in memory, with its cells as they came."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import cached_property
+from itertools import zip_longest
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.evidence import Array
+from monitor.plan.source import column_key
+from monitor.sources.origin import Origin
+
+T = TypeVar("T")
+Index = NDArray[np.intp]
+
+
+def _numbered(row: int) -> str:
+    return f"row {row + 1}"
+
+
+@dataclass(eq=False)
+class Rows:
+    origin: Origin
+    names: Sequence[str]
+    columns: Sequence[Sequence[Any]]
+    place: Callable[[int], str] = _numbered  # where a person finds a row
+    delimiter: str | None = None  # set where every cell is text
+    decimal: str | None = None  # the mark, where rows that are not here have shown it
+    # Where each row stands for a group of units: their number, m2, aux_m2 and cross.
+    groups: Array | None = None
+    _worked_out: dict[Hashable, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, origin: Origin, names: Sequence[str], records: Sequence[Sequence[Any]], **more: Any
+    ) -> "Rows":
+        columns = list(zip_longest(*records, fillvalue=""))[: len(names)]
+        columns += [("",) * len(records)] * (len(names) - len(columns))
+        return cls(origin, names, columns, **more)
+
+    def __len__(self) -> int:
+        return len(self.columns[0]) if self.columns else 0
+
+    @cached_property
+    def positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, name in enumerate(self.names):
+            positions.setdefault(column_key(name), []).append(position)
+        return positions
+
+    def count(self, rows: Index | None = None) -> int:
+        """How many of the source's own rows these stand for."""
+        if self.groups is None:
+            return len(self if rows is None else rows)
+        return int(self.groups[slice(None) if rows is None else rows, 0].sum())
+
+    def once(self, key: Hashable, work: Callable[[], T]) -> T:
+        """Work something out once for all the sources that share these rows."""
+        if key not in self._worked_out:
+            self._worked_out[key] = work()
+        result: T = self._worked_out[key]
+        return result
+
+    def labels(self, column: int) -> list[str]:
+        return self.once(
+            ("labels", column),
+            lambda: [cell.strip() if type(cell) is str else label(cell) for cell in self.columns[column]],
+        )
+
+    def grouped(self, columns: tuple[int, ...]) -> dict[tuple[str, ...], list[int]]:
+        """The rows that hold each combination of labels."""
+        if not columns:
+            return {(): list(range(len(self)))} if len(self) else {}
+        groups = defaultdict(list)
+        for row, key in enumerate(zip(*map(self.labels, columns))):
+            groups[key].append(row)
+        return groups
+
+    def complaint(self, row: int, column: int, message: str) -> str:
+        """A message about one cell, which reads on from its value."""
+        cell = label(self.columns[column][row])
+        subject = self.origin.quote(cell) if cell else "the value"
+        name = self.origin.quote(self.names[column])
+        return f"{self.origin}, {self.place(row)}, column {name}: {subject} {message}"
+
+
+def label(cell: object) -> str:
+    """A cell as text. A whole number reads the same whatever its type."""
+    if cell is None:
+        return ""
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    if isinstance(cell, float | Decimal) and float(cell).is_integer():
+        return str(int(cell))
+    return str(cell).strip()
+
+
+def plain_label(text: str) -> str:
+    """A label without the differences that saving a file brings: TRUE for true, and how accents are kept."""
+    lowered = text.lower()
+    return lowered if lowered in ("true", "false") else unicodedata.normalize("NFC", text)

@@ -1,0 +1,70 @@
+"""Rows from a sheet of a workbook."""
+
+import io
+import re
+import zipfile
+import zlib
+
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+from monitor.errors import DataError
+from monitor.plan.source import column_key, for_arm
+from monitor.sources.delimited import below_header, header_among
+from monitor.sources.fetch import check_size
+from monitor.sources.origin import Origin
+from monitor.sources.rows import Rows
+
+MAX_CELLS = 50_000_000
+
+
+def read_sheet(content: bytes, origin: Origin, wanted: frozenset[str]) -> Rows:
+    try:
+        _check_extent(content, origin)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        sheets = {
+            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            for name in _candidates(book, origin)
+        }
+    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
+        raise DataError(f"{origin} cannot be read as a workbook: {origin.repeat(error)}") from None
+    headers = {name: header_among(cells[:50], wanted) for name, cells in sheets.items() if cells}
+    if not headers:
+        raise DataError(f"{origin} is empty")
+    most = max(header.known for header in headers.values())
+    name, *others = [name for name, header in headers.items() if header.known == most]
+    if others:
+        raise DataError(f"{origin} has the sheets {origin.listing([name, *others])}; choose one with `sheet`")
+    return below_header(sheets[name], headers[name], origin, wanted)
+
+
+def _candidates(book: CalamineWorkbook, origin: Origin) -> list[str]:
+    chosen = for_arm(origin.location.sheet, origin.arm)
+    if chosen is None:
+        return [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+    names = [name for name in book.sheet_names if column_key(name) == chosen]
+    if not names:
+        raise DataError(f"{origin} does not exist; `sheet` may be {origin.listing(book.sheet_names)}")
+    return names
+
+
+def _check_extent(content: bytes, origin: Origin) -> None:
+    """A sheet is loaded as a full rectangle, so one far-off cell could take all memory."""
+    if not content.startswith(b"PK"):
+        return
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        check_size(sum(part.file_size for part in archive.infolist()), origin)
+        for name in archive.namelist():
+            cells = archive.read(name) if "worksheets/" in name else b""
+            rows = max(map(int, re.findall(rb'row r="(\d+)', cells)), default=0)
+            # A cell with only a style closes at once, and takes no room.
+            letters = set(re.findall(rb'c r="([A-Z]{2,})[^>/]*>', cells))
+            width = max((_column_number(column) for column in letters), default=26)
+            if rows * width > MAX_CELLS:
+                raise DataError(
+                    f"{origin} has a sheet that spans more than the limit of {MAX_CELLS:,} cells; "
+                    "clear any stray cells far from the table"
+                )
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * int(26**place) for place, letter in enumerate(reversed(letters)))

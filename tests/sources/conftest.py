@@ -1,0 +1,125 @@
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+import duckdb
+import psycopg
+import pytest
+
+from monitor.config.source import Setting, read_source
+from monitor.errors import ConfigError, DataError
+from monitor.plan import units
+from monitor.plan.model import Outcome
+from monitor.plan.schedule import read_schedule, schedule_of
+from monitor.plan.table import Findings, Table
+from monitor.sources import pull
+
+NOW = datetime(2027, 6, 1, 12, tzinfo=UTC).timestamp()
+
+
+class Desk:
+    """Declares sources in a folder, as a config would, and pulls them."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.connections = {}
+
+    def declare(
+        self,
+        *,
+        type="binary",
+        measure="difference",
+        arms=("A", "B"),
+        for_each=(),
+        schedule="@daily",
+        timezone="UTC",
+        start=None,
+        **keys,
+    ):
+        setting = Setting(
+            self.folder,
+            self.connections,
+            schedule_of(read_schedule(schedule), timezone),
+            None if start is None else units.moment(start, ZoneInfo(timezone)),
+            tuple(for_each),
+            tuple(arms),
+            open_arms=False,
+        )
+        self.findings = Findings()
+        table = Table(keys, self.findings)
+        source = read_source(table, Outcome(type, measure, 0.0), setting)
+        table.close()
+        if self.findings.problems:
+            raise ConfigError([f"{key}: {message}" for key, message in self.findings.problems])
+        return source
+
+    def write(self, content, name="data.csv"):
+        (self.folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return name
+
+    def reading(self, content=None, *, as_of=NOW, **keys):
+        if content is not None:
+            keys["file"] = self.write(content)
+        source = self.declare(**keys)
+        [result] = pull(source.location, [source], as_of)
+        if isinstance(result, DataError):
+            raise result
+        return result
+
+    def series(self, content=None, **keys):
+        return self.reading(content, **keys).series[()]
+
+    def counts(self, content=None, **keys):
+        """(events, n) of each arm in each row, or None where there is nothing."""
+        series = self.series(content, **keys)
+        assert not series.faults
+        return [
+            [(round(n * rate), n) if n == n else None for n, _, rate, *_ in row]
+            for row in series.values.tolist()
+        ]
+
+    def failure(self, content=None, **keys):
+        with pytest.raises(DataError) as raised:
+            self.reading(content, **keys)
+        return str(raised.value)
+
+    def fault(self, content=None, **keys):
+        series = self.series(content, **keys)
+        [(cell, message)] = series.faults.items()
+        assert not series.values[cell].any()
+        return message
+
+    def load(self, url, columns, rows):
+        """Make the table `t` in a database, and give the keys that read it."""
+        self.connections["db"] = url
+        if url.startswith("postgres"):
+            with psycopg.connect(url) as connection:
+                connection.execute(f"CREATE TABLE t ({columns})")
+                with connection.cursor().copy("COPY t FROM STDIN") as copy:
+                    for row in rows:
+                        copy.write_row(row)
+        else:
+            path = str(self.folder / url.partition(":///")[2])
+            with closing((sqlite3 if url.startswith("sqlite") else duckdb).connect(path)) as connection:
+                connection.execute(f"CREATE TABLE t ({columns})")
+                for first in range(0, len(rows), 500):
+                    part = rows[first : first + 500]
+                    marks = ", ".join([f"({', '.join('?' * len(part[0]))})"] * len(part))
+                    connection.execute(
+                        f"INSERT INTO t VALUES {marks}", [cell for row in part for cell in row]
+                    )
+                connection.commit()
+        return {"connection": "db", "query": "SELECT * FROM t"}
+
+
+@pytest.fixture
+def desk(tmp_path):
+    return Desk(tmp_path)
+
+
+@pytest.fixture(params=["sqlite", "postgres", "duckdb"])
+def database_url(request):
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres_url")
+    return f"{request.param}:///rows.{request.param}"
