@@ -1,0 +1,54 @@
+"""Listening, beside the daemon or alone."""
+
+import logging
+import socket
+import threading
+from collections.abc import Callable
+
+import waitress
+from waitress.server import BaseWSGIServer, MultiSocketServer
+
+from monitor.config import Config
+from monitor.errors import MonitorError
+from monitor.service.vitals import Vitals
+from monitor.store import Store
+from monitor.web.app import create_app
+from monitor.web.site import Site
+
+log = logging.getLogger("monitor")
+
+
+def serve_beside(store: Store, config: Callable[[], Config], vitals: Vitals) -> None:
+    """Returns at once. If the address cannot be had, the log says so and reviews go on."""
+    try:
+        server = listen(Site(store, config, vitals))
+    except MonitorError as error:
+        log.error("%s; reviews go on without the dashboard", error)
+    else:
+        threading.Thread(target=server.run, name="dashboard", daemon=True).start()
+
+
+def serve(store: Store, config: Callable[[], Config]) -> None:
+    """Returns when interrupted."""
+    listen(Site(store, config)).run()
+
+
+def listen(site: Site) -> BaseWSGIServer | MultiSocketServer:
+    settings = site.config().settings
+    is_v6 = ":" in settings.host
+    host = f"[{settings.host}]" if is_v6 else settings.host
+    try:
+        listener = socket.create_server(
+            (settings.host, settings.port), family=socket.AF_INET6 if is_v6 else socket.AF_INET
+        )
+    except OSError as error:
+        cause = str(error.strerror).partition(" (")[0]
+        raise MonitorError(
+            f"the dashboard cannot listen on {host}:{settings.port} ({cause}); choose another `web.listen`"
+        ) from None
+    # poll, since select fails once a busy daemon has more than 1,024 files open.
+    server = waitress.create_server(
+        create_app(site), sockets=[listener], ident="monitor", max_request_body_size=1, asyncore_use_poll=True
+    )
+    log.info("the dashboard is at http://%s:%d", host, listener.getsockname()[1])
+    return server
