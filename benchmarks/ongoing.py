@@ -60,3 +60,26 @@ def estimates(rng, effect, se=2.5, spread=1.0):
 def delay(happened, after):
     """The median number of periods until it first happens."""
     return np.median(np.where(happened[after:].any(axis=0), happened[after:].argmax(axis=0) + 1, np.inf))
+
+
+def binary(rng, rate, n):
+    n = np.broadcast_to(n, rate.shape)
+    return Moments.of_counts(rng.binomial(n, rate), n)
+
+
+def poisson(rng, rate, exposure):
+    return Moments.of_counts(rng.poisson(rate * exposure), exposure)
+
+
+def units(values, second=0.0):
+    """Moments over the last axis."""
+    values, second = np.broadcast_arrays(values, second)
+    x, y = (column - column.mean(axis=-1, keepdims=True) for column in (values, second))
+    return Moments.of(
+        n=values.shape[-1],
+        mean=values.mean(axis=-1),
+        m2=(x * x).sum(axis=-1),
+        aux_mean=second.mean(axis=-1),
+        aux_m2=(y * y).sum(axis=-1),
+        cross=(x * y).sum(axis=-1),
+    )

@@ -56,6 +56,7 @@ def as_period(outcome: Outcome, arms: Moments) -> Period:
         enough &= n >= FEWEST_FOR_A_SLOPE
     if outcome.scale.is_ratio and outcome.type in ("binary", "poisson"):
         enough &= arms.events.sum(axis=1) > 0
+        reading = read(outcome, arms, 1.0)._replace(value=reading.value)  # halves overstate a log's variance
     variance = np.where((n < 2) & _has_own_variance(outcome), np.nan, reading.variance)
     size = 1 / (1 / arms.weight[:, used_arms(outcome)]).sum(axis=1)
     return Period(np.where(enough, reading.value, np.nan), variance, size)
@@ -77,12 +78,12 @@ class Baseline(NamedTuple):
     def fresh(cls, count: int) -> "Baseline":
         return cls(np.zeros(count), np.zeros(count), np.zeros((count, 2)), np.zeros((count, 2)))
 
-    def extended(self, outcome: Outcome, arms: Moments, moving_range: Array) -> "Baseline":
+    def extended(self, outcome: Outcome, arms: Moments, move: Array) -> "Baseline":
         freedom, squares = self.freedom, self.squares
         if _has_own_variance(outcome):
             more = np.maximum(arms.n - 1, 0)
             freedom, squares = freedom + more, squares + more * read(outcome, arms).unit_variances
-        moved = self.moved + np.where(self.periods > 0, moving_range, 0)
+        moved = self.moved + np.where(self.periods > 0, np.abs(move), 0)
         return Baseline(self.periods + 1, moved, freedom, squares)
 
     def sigma(self, outcome: Outcome, total: Reading, arms: Moments) -> Array:
@@ -96,7 +97,7 @@ class Baseline(NamedTuple):
 
 
 def interval(outcome: Outcome, arms: Moments, value: Array, sigma: Array) -> tuple[Array, Array]:
-    """A period's own 95% interval, on the analysis scale. `sigma` serves where it has no spread of its own."""
+    """A period's own 95% interval, on the analysis scale. `sigma` serves where it has no spread."""
     # A few added counts keep the coverage of sparse ones: Agresti and Coull's two, or one to each arm.
     reading = read(outcome, arms, 0.5 if outcome.scale.is_ratio else 1.0 if outcome.has_control else 2.0)
     reach = ndtri(0.975) * np.sqrt(reading.variance)

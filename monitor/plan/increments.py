@@ -38,9 +38,9 @@ def increment(outcome: Outcome, totals: Moments, earlier: Moments) -> Increment:
     used = used_arms(outcome)
     return Increment(
         arms,
-        (arms.weight > slack[..., 1])[:, used].all(axis=1),
-        (arms.weight < -slack[..., 1])[:, used].any(axis=1),
-        possible[:, used].all(axis=1),
+        np.all((arms.weight > slack[..., 1])[:, used], axis=1),
+        np.any((arms.weight < -slack[..., 1])[:, used], axis=1),
+        np.all(possible[:, used], axis=1),
     )
 
 
@@ -51,7 +51,7 @@ def used_arms(outcome: Outcome) -> slice:
 def period_is_over(
     period: float | None, points: Points, opened: Array, reviewed: Array
 ) -> tuple[Mask, Array]:
-    """Also when the period opened. Times are spans elapsed; `reviewed` is the last review's, NaN at the first."""
+    """And when it opened. Times are spans elapsed; `reviewed` is the last review's, NaN at the first."""
     length = np.where(points.numeric, 0, DAY) if period is None else period
     # A first row whose time is the origin covers something too: take it for a day, or one step.
     first_row = np.where(points.elapsed <= 1e-3 * length, -np.where(points.numeric, 1, DAY), 0)

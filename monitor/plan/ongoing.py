@@ -1,6 +1,7 @@
 """Ongoing mode: each period's own estimate, the control chart, and changes of level."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -18,6 +19,7 @@ from monitor.stats.change import CANDIDATES, Detector, Period, observe
 
 SETTLED = 4  # periods
 CLEAR = 3.0  # standard errors on the wrong side of the threshold, for a young monitor to be judged
+COVERED = 0.8  # the share of the data that periods must hold to speak for it
 
 # A tally is (..., 4, FIELDS): the totals of two arms, then the two parts of their periods' scatter.
 ARMS, SCATTER = np.s_[:, :2], np.s_[:, 2:]
@@ -34,6 +36,7 @@ class Chart(NamedTuple):
     limit_upper: Array
     change_detected: Mask
     settling: Mask  # too few periods have come in, since a change or at all, for the rules to decide
+    gap: Mask  # a period ended, but its data are no sample
     changed_at: Array  # the time of the first period at the present level; NaN before any change
     level_before: Array  # on the natural scale, where a change is detected
     level_after: Array
@@ -58,6 +61,20 @@ class Marks(NamedTuple):
     start_time: Array
     tallies: Array  # the detector's candidates
     times: Array
+
+
+class Turn(NamedTuple):
+    """The period in progress, as this review finds it."""
+
+    step: Increment
+    period: Period
+    scatter: Array  # its own; empty if it is no sound sample
+    tally: Array  # of everything, with it
+    opened: Array
+    over: Mask  # its time is up, and no hold is on
+    charted: Mask
+    gap: Mask
+    closes: Mask
 
 
 Part = TypeVar("Part", Track, Marks, Baseline, Detector)
@@ -96,52 +113,69 @@ def advance(
 ) -> tuple[Chart, Evidence, dict[str, NDArray[Any]]]:
     """This review's chart, the evidence that the rules should judge, and the chart's new memory."""
     outcome, rules = policy.outcome, policy.rules
-    track, marks = _accept_lower_counts(_recall(Track, state), _recall(Marks, state), evidence.arms, held)
-    baseline, detector = _recall(Baseline, state), _recall(Detector, state)
-
-    step = increment(outcome, evidence.arms, Moments(track.closed[ARMS]))
-    period = chart.as_period(outcome, step.arms)
-    over, opened = period_is_over(rules.period, points, track.opened, track.reviewed)
-    sound = step.grew & step.possible & ~track.suspect & ~held
-    charted = over & sound & np.isfinite(period.value)
-    # A step that is too small, or that shrank, stays open. One that is no sample is closed as a gap.
-    closes = charted | (over & step.grew & ~sound & ~held)
-    own, now = _tallies(outcome, step, sound, evidence.arms, track.closed)
-
-    grows = charted & (baseline.periods < rules.chart_baseline)
-    if grows.any():
-        moving_range = np.abs(period.value - detector.previous[:, 0])
-        baseline = _updated(grows, baseline.extended(outcome, step.arms, moving_range), baseline)
-        track = track._replace(first=_where(grows, Moments(track.first).merged(own).values, track.first))
-    changed, periods, moved, detector = _detect(detector, period, charted, marks, track.closed, points.time)
+    before, marked = _accept_lower_counts(_recall(Track, state), _recall(Marks, state), evidence.arms, held)
+    detector = _recall(Detector, state)
+    turn = _take_turn(policy, before, evidence.arms, points, held)
+    track, baseline = _with_baseline(policy, before, _recall(Baseline, state), turn, detector)
+    changed, since, marks, detector = _detect(detector, marked, turn, before.closed, points.time)
     # A young monitor waits by the clock, as its steps may never be samples; after a change, for data.
-    counts = closes | (over & ~held & np.isnan(marks.start_time))
-    wait = np.where(changed, SETTLED - periods, track.wait - counts)
-    track = Track(
-        np.where(closes, points.elapsed, opened),
-        points.elapsed,
-        (track.suspect | (held & ~step.shrank)) & ~closes,
-        np.maximum(wait, 0),
-        _where(closes, now, track.closed),
-        track.first,
-    )
+    waited = np.where(np.isnan(marks.start_time), turn.over, turn.closes)
+    track = _moved_on(track, turn, points, held, wait=np.where(changed, SETTLED - since, track.wait - waited))
 
-    restarted = np.isfinite(moved.start_time) & rules.restart_on_change
-    judged, unsound = _evidence(
-        outcome, evidence, _where(step.shrank, track.closed, now), now, moved, restarted
-    )
+    restarted = np.isfinite(marks.start_time) & rules.restart_on_change
+    judged, unsound = _evidence(outcome, evidence, turn, track, marks, restarted)
     waiting = (track.wait > 0) & rules.restart_on_change
     if (waiting & ~restarted).any():
         waiting &= restarted | _falls_just_short(outcome, evidence.arms)
-    drawn = Chart(
-        *_draw(outcome, step.arms, charted, track.first, baseline),
-        changed,
-        waiting | unsound | (restarted & step.shrank),
-        moved.start_time,
-        *_levels(outcome, changed, marks.start, moved.start, now),
-        restarted,
+    drawn = Chart._make(
+        [
+            *_draw(outcome, turn, track.first, baseline),
+            changed,
+            waiting | unsound,
+            turn.gap,
+            marks.start_time,
+            *_levels(outcome, changed, marked.start, marks.start, turn.tally),
+            restarted,
+        ]
     )
-    return drawn, judged, _memory(track, moved, baseline, detector)
+    return drawn, judged, _memory(track, marks, baseline, detector)
+
+
+def _take_turn(policy: Policy, track: Track, totals: Moments, points: Points, held: Mask) -> Turn:
+    outcome = policy.outcome
+    step = increment(outcome, totals, Moments(track.closed[ARMS]))
+    period = chart.as_period(outcome, step.arms)
+    over, opened = period_is_over(policy.rules.period, points, track.opened, track.reviewed)
+    over &= ~held
+    sound = step.grew & step.possible & ~track.suspect & ~held
+    charted = over & sound & np.isfinite(period.value)
+    gap = over & ~sound & (step.grew | step.shrank)
+    # A step with no estimate yet stays open. So does one that shrank, or its recovery would count twice.
+    closes = charted | (gap & step.grew)
+    scatter = _where(sound, scatter_of(outcome, step.arms, totals).values[:, 0], np.zeros(1))
+    tally = np.hstack([totals.values, Moments(track.closed[SCATTER]).merged(Moments(scatter)).values])
+    return Turn(step, period, scatter, tally, opened, over, charted, gap, closes)
+
+
+def _moved_on(track: Track, turn: Turn, points: Points, held: Mask, wait: Array) -> Track:
+    return track._replace(
+        opened=np.where(turn.closes, points.elapsed, turn.opened),
+        reviewed=points.elapsed,
+        suspect=(track.suspect | (held & ~turn.step.shrank)) & ~turn.closes,
+        wait=np.maximum(wait, 0),
+        closed=_where(turn.closes, turn.tally, track.closed),
+    )
+
+
+def _with_baseline(
+    policy: Policy, track: Track, baseline: Baseline, turn: Turn, detector: Detector
+) -> tuple[Track, Baseline]:
+    grows = turn.charted & (baseline.periods < policy.rules.chart_baseline)
+    if not grows.any():
+        return track, baseline
+    first = Moments(track.first).merged(Moments(np.hstack([turn.step.arms.values, turn.scatter])))
+    extended = baseline.extended(policy.outcome, turn.step.arms, turn.period.value - detector.previous[:, 0])
+    return track._replace(first=_where(grows, first.values, track.first)), _updated(grows, extended, baseline)
 
 
 def _accept_lower_counts(track: Track, marks: Marks, totals: Moments, held: Mask) -> tuple[Track, Marks]:
@@ -160,22 +194,14 @@ def _accept_lower_counts(track: Track, marks: Marks, totals: Moments, held: Mask
     )
 
 
-def _tallies(
-    outcome: Outcome, step: Increment, sound: Mask, totals: Moments, closed: Array
-) -> tuple[Moments, Array]:
-    """The tally of the period in progress, and of everything."""
-    scatter = _where(sound, scatter_of(outcome, step.arms, totals).values[:, 0], np.zeros(1))
-    so_far = Moments(closed[SCATTER]).merged(Moments(scatter)).values
-    return Moments(np.hstack([step.arms.values, scatter])), np.hstack([totals.values, so_far])
-
-
 def _detect(
-    detector: Detector, period: Period, charted: Mask, marks: Marks, before: Array, time: Array
+    detector: Detector, marks: Marks, turn: Turn, before: Array, time: Array
 ) -> tuple[Mask, Array, Marks, Detector]:
     """Where the level has changed, how many periods ago, and the new memory."""
+    charted = turn.charted
     if not charted.any():
         return charted, np.zeros(len(charted)), marks, detector
-    finding, after = observe(detector, period)
+    finding, after = observe(detector, turn.period)
     changed, rows = finding.changed & charted, np.arange(len(charted))
     tallies = np.hstack([marks.tallies, before[:, np.newaxis]])
     times = np.hstack([marks.times, time[:, np.newaxis]])
@@ -189,19 +215,20 @@ def _detect(
 
 
 def _evidence(
-    outcome: Outcome, evidence: Evidence, latest: Array, now: Array, marks: Marks, restarted: Mask
+    outcome: Outcome, evidence: Evidence, turn: Turn, track: Track, marks: Marks, restarted: Mask
 ) -> tuple[Evidence, Mask]:
-    """What the rules judge, and where the data since a change are no sample that they could judge."""
-    arms, scatter, unsound = evidence.arms.values, now[SCATTER], np.zeros_like(restarted)
+    """What the rules judge, and where the data since a change are nothing that they could judge."""
+    arms, scatter, unsound = evidence.arms.values, turn.tally[SCATTER], np.zeros_like(restarted)
     if restarted.any():
-        since = increment(outcome, Moments(latest[ARMS]), Moments(marks.start[ARMS]))
-        unsound = restarted & ~since.possible
-        arms = _where(restarted & ~unsound, since.arms.values, arms)
-        scatter_since = Moments(now[SCATTER]).without(Moments(marks.start[SCATTER])).values
-        scatter = _where(restarted & ~unsound, scatter_since, scatter)
+        latest = _where(turn.step.shrank, track.closed[ARMS], arms)
+        since = increment(outcome, Moments(latest), Moments(marks.start[ARMS]))
+        usable, unsound = restarted & since.possible, restarted & (turn.step.shrank | ~since.possible)
+        arms = _where(usable, since.arms.values, arms)
+        scatter = _where(usable, Moments(scatter).without(Moments(marks.start[SCATTER])).values, scatter)
     if outcome.has_control:
         # Periods that disagree replace the totals, which they cannot do if gaps left much out.
-        scatter = _where(scatter[:, 1, 1] >= 0.8 * arms[..., 1].sum(axis=1), scatter, np.zeros(1))
+        covered = Moments(scatter).weight[:, 1] >= COVERED * Moments(arms).weight.sum(axis=1)
+        scatter = _where(covered, scatter, np.zeros(1))
     if evidence.scatter is not None and not restarted.all():
         # The source's rows may be finer than the periods. Whichever disagree more have the say.
         rows = evidence.scatter.values[:, 0]
@@ -225,9 +252,9 @@ def _falls_just_short(outcome: Outcome, arms: Moments) -> Mask:
     return just_short
 
 
-def _draw(outcome: Outcome, arms: Moments, charted: Mask, first: Array, baseline: Baseline) -> list[Array]:
+def _draw(outcome: Outcome, turn: Turn, first: Array, baseline: Baseline) -> list[Array]:
     """The period's estimate and interval, the centre line and the limits."""
-    total = chart.best_reading(outcome, Moments(first[ARMS]))
+    arms, total = turn.step.arms, chart.best_reading(outcome, Moments(first[ARMS]))
     centre = total.value
     if outcome.has_control:
         pooled = _pooled(outcome, first[ARMS], first[SCATTER])
@@ -236,7 +263,7 @@ def _draw(outcome: Outcome, arms: Moments, charted: Mask, first: Array, baseline
     lines = np.array(
         [value, *chart.interval(outcome, arms, value, sigma), centre, centre - 3 * sigma, centre + 3 * sigma]
     )
-    lines = np.where(charted, lines, np.nan)
+    lines = np.where(turn.charted, lines, np.nan)
     lines[3] = centre
     return list(chart.on_natural_scale(outcome, lines))
 
@@ -247,18 +274,21 @@ def _levels(outcome: Outcome, changed: Mask, *tallies: Array) -> list[Array]:
         return [np.full(len(changed), np.nan)] * 2
     spans = (
         increment(outcome, Moments(later[ARMS]), Moments(earlier[ARMS])).arms
-        for earlier, later in zip(tallies, tallies[1:])
+        for earlier, later in pairwise(tallies)
     )
     levels = np.array([chart.best_reading(outcome, arms).value for arms in spans])
     return list(chart.on_natural_scale(outcome, np.where(changed, levels, np.nan)))
 
 
 def describe(chart: Chart, row: int, effect: Callable[[float], str], when: Callable[[float], str]) -> str:
-    """Sentences on a change of level for one experiment's explanation, or nothing."""
+    """Sentences on a change of level or a gap, for one experiment's explanation, or nothing."""
     if chart.change_detected[row]:
         before, after = effect(chart.level_before[row]), effect(chart.level_after[row])
         pooling = "Pooling restarts there" if chart.restarted[row] else "All the data are still pooled"
         return f"The level moved from {before} to {after} at {when(chart.changed_at[row])}. {pooling}."
+    sentences = []
     if chart.restarted[row]:
-        return f"Only the data from {when(chart.changed_at[row])} on are pooled, as the level moved then."
-    return ""
+        sentences.append(f"Pooled since {when(chart.changed_at[row])}, when the level moved.")
+    if chart.gap[row]:
+        sentences.append("The newest data are no sound sample on their own, so the chart has a gap.")
+    return " ".join(sentences)

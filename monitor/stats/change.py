@@ -15,7 +15,8 @@ from monitor.evidence import Array, Mask, share
 CANDIDATES = 3
 SIGNAL = 1e-4  # the one-sided p-value at the likeliest candidate; set by benchmarks/ongoing.py
 LONE = 2.0  # in SDs: the most that a period counts for, unless a neighbour bears it out
-HISTORY = 10.0  # the most periods that a large first one counts for
+BUSY = 3.0  # the most periods that a large one counts for, as size does not average out a bad day
+HISTORY = 10.0  # the same for the first, which may hold many days
 FADE = 0.99  # how much of the moving ranges each new period leaves
 
 # Sums over periods, each with a weight w, a value x, a size and a sampling variance v.
@@ -37,12 +38,15 @@ class Detector(NamedTuple):
     log_size: Array  # of a typical period
     previous: Array  # the last Period, its weight, and the value that it counted for
     ranges: Array  # moving ranges' weight, their sampling variance, their sum but for two, and those two
+    residuals: Array  # the last one, their squares, and the products of neighbours
     sums: Array  # since the last change
     candidates: Array  # the sums as they stood before each candidate's first period
+    persistence: Array  # as it stood then too: a change would pass for it afterwards
 
     @classmethod
     def fresh(cls, count: int) -> "Detector":
-        return cls(*(np.zeros((count, *shape)) for shape in ((), (), (5,), (5,), (6,), (CANDIDATES, 6))))
+        shapes = (), (), (5,), (5,), (3,), (6,), (CANDIDATES, 6), (CANDIDATES,)
+        return cls(*(np.zeros((count, *shape)) for shape in shapes))
 
 
 class Finding(NamedTuple):
@@ -59,23 +63,30 @@ def observe(detector: Detector, period: Period) -> tuple[Finding, Detector]:
     seen, sums = detector.seen, _with_first_reweighed(detector, period)
     # The first period may hold a long history, so it says nothing of the typical size.
     log_size = detector.log_size + (np.log(period.size) - detector.log_size) / np.clip(seen, 1, 20)
-    weight = np.minimum(period.size / np.exp(log_size), 1)
+    weight = np.minimum(period.size / np.exp(log_size), BUSY)
     usual = share(sums[:, WWV], sums[:, WW_PER_SIZE]) / period.size
     period = period._replace(variance=np.where(np.isnan(period.variance), usual, period.variance))
     ranges = _with_range(detector, period, weight)
-    between = _between_periods(ranges) + (1e-9 * period.value) ** 2  # rounding error is no change
+    between = _between_periods(ranges) + (1e-10 * period.value) ** 2  # rounding error is no change
     sd = np.sqrt(np.maximum(period.variance, usual) + between)
+    residuals = _with_residual(detector, share(period.value - share(sums[:, WX], sums[:, W]), sd))
+    persistence = np.column_stack([detector.persistence, _persistence(detector)])
     counted, sums = _tamed(detector.previous, sums, period.value, sd)
     candidates = np.concatenate([detector.candidates, sums[:, np.newaxis]], axis=1)
     sums = sums + _sums_of(period._replace(value=counted), weight)
-    finding = _search(candidates, sums, between, freedom=1 + 2 / 3 * ranges[:, 0])
+    finding = _search(
+        candidates, sums, between[:, np.newaxis] * persistence, freedom=1 + 2 / 3 * ranges[:, 0]
+    )
 
     rows = np.arange(len(seen))
     dropped = candidates[rows, finding.likeliest] * finding.changed[:, np.newaxis]
     candidates = candidates[rows[:, np.newaxis], finding.kept] - dropped[:, np.newaxis]
     candidates *= candidates[..., :1] > 0
     previous = np.stack([*period, weight, counted], axis=1)
-    return finding, Detector(seen + 1, log_size, previous, ranges, sums - dropped, candidates)
+    persistence = persistence[rows[:, np.newaxis], finding.kept]
+    return finding, Detector(
+        seen + 1, log_size, previous, ranges, residuals, sums - dropped, candidates, persistence
+    )
 
 
 def _sums_of(period: Period, weight: Array) -> Array:
@@ -98,9 +109,8 @@ def _with_first_reweighed(detector: Detector, period: Period) -> Array:
 
 def _with_range(detector: Detector, period: Period, weight: Array) -> Array:
     value, variance, size, earlier_weight, _ = detector.previous.T
-    weight = np.minimum(weight, earlier_weight) * np.where(
-        detector.seen == 1, np.minimum(size / period.size, 1), 1
-    )
+    earlier_weight = np.where(detector.seen == 1, size / period.size, earlier_weight)
+    weight = np.minimum(np.minimum(weight, earlier_weight), 1)
     total, sampling, rest, second, largest = FADE * detector.ranges.T
     least, second, largest = np.sort([weight * (period.value - value) ** 2 / 2, second, largest], axis=0)
     sampling = sampling + weight * (period.variance + variance) / 2
@@ -108,13 +118,28 @@ def _with_range(detector: Detector, period: Period, weight: Array) -> Array:
 
 
 def _between_periods(ranges: Array) -> Array:
-    """The variance beyond sampling error. One outlier or jump makes the two largest ranges, so they are capped."""
+    """The variance beyond sampling error. The two largest ranges are capped: one outlier makes both."""
     total, sampling, rest, second, largest = ranges.T
     others = np.maximum(total - 2, 1e-9)
     cap = np.maximum(rest / others, share(sampling, total)) * (5 + 60 / others + 200 / others**2)
     cap = np.where(cap > 1e-12 * largest, cap, np.inf)  # a series that never moved sets no scale
     spread = rest + np.minimum(second, cap) + np.minimum(largest, cap)
     return share(np.maximum(spread - sampling, 0), total)
+
+
+def _with_residual(detector: Detector, residual: Array) -> Array:
+    last, squares, products = detector.residuals.T
+    residual = np.clip(residual, -LONE, LONE) * (detector.seen > 0)
+    return np.stack([residual, FADE * squares + residual**2, FADE * products + residual * last], axis=1)
+
+
+def _persistence(detector: Detector) -> Array:
+    """How far moving ranges understate the variance of a run, where good days follow good days (AR(1))."""
+    _, squares, products = detector.residuals.T
+    correlation = np.maximum(share(products, squares), 0)
+    # Shrunk to 0 within a standard error of it, or every monitor would be slower for chance.
+    correlation = np.clip(correlation - share(1, correlation * detector.ranges[:, 0]), 0, 0.8)
+    return share(1 + correlation, (1 - correlation) ** 2)
 
 
 def _tamed(previous: Array, sums: Array, value: Array, sd: Array) -> tuple[Array, Array]:
@@ -134,9 +159,9 @@ def _tamed(previous: Array, sums: Array, value: Array, sd: Array) -> tuple[Array
 def _search(candidates: Array, sums: Array, between: Array, freedom: Array) -> Finding:
     parts = np.stack([candidates, sums[:, np.newaxis] - candidates])  # before and after
     periods, w, wx, ww, ww_per_size, wwv = np.moveaxis(parts, -1, 0)
-    # A run of low counts understates its own variance, and a run of high ones outgrows the usual.
+    # Variance moves with the level. This mix of a run's own and the usual is near the likelihood ratio.
     usual = share(sums[:, WWV], sums[:, WW_PER_SIZE])[:, np.newaxis] * ww_per_size
-    variance = share(np.maximum(wwv, usual) + between[:, np.newaxis] * ww, w**2).sum(axis=0)
+    variance = share((wwv + 2 * usual) / 3 + between * ww, w**2).sum(axis=0)
     before, after = share(wx, w)
     t = share(np.abs(after - before), np.sqrt(variance)) * (periods[0] > 0)
     rows, likeliest = np.arange(len(t)), t.argmax(axis=1)
