@@ -19,7 +19,7 @@ from monitor.stats.change import CANDIDATES, Detector, Period, observe
 
 SETTLED = 4  # periods
 CLEAR = 3.0  # standard errors on the wrong side of the threshold, for a young monitor to be judged
-COVERED = 0.8  # the share of the data that periods must hold to speak for it
+COVERED = 0.9  # the share of the data that periods must hold to speak for it
 
 # A tally is (..., 4, FIELDS): the totals of two arms, then the two parts of their periods' scatter.
 ARMS, SCATTER = np.s_[:, :2], np.s_[:, 2:]
@@ -226,9 +226,7 @@ def _evidence(
         arms = _where(usable, since.arms.values, arms)
         scatter = _where(usable, Moments(scatter).without(Moments(marks.start[SCATTER])).values, scatter)
     if outcome.has_control:
-        # Periods that disagree replace the totals, which they cannot do if gaps left much out.
-        covered = Moments(scatter).weight[:, 1] >= COVERED * Moments(arms).weight.sum(axis=1)
-        scatter = _where(covered, scatter, np.zeros(1))
+        scatter = _across_gaps(outcome, Moments(arms), Moments(scatter))
     if evidence.scatter is not None and not restarted.all():
         # The source's rows may be finer than the periods. Whichever disagree more have the say.
         rows = evidence.scatter.values[:, 0]
@@ -236,6 +234,16 @@ def _evidence(
         wider = by_periods.effect.se > by_rows.effect.se
         scatter = _where(~restarted & (by_rows.disagree & ~wider)[:, 0], rows, scatter)
     return Evidence(Moments(arms), Moments(scatter[:, np.newaxis])), unsound
+
+
+def _across_gaps(outcome: Outcome, arms: Moments, scatter: Moments) -> Array:
+    """Periods that disagree replace the totals' estimate. Where gaps left much out, they only widen it."""
+    partial = scatter.weight[:, 1] < COVERED * arms.weight.sum(axis=1)
+    if not partial.any():
+        return scatter.values
+    recentred = Moments(scatter.values.copy())
+    recentred.mean[partial, 0] = estimate_effect(outcome, arms[partial, 0], arms[partial, 1]).estimate
+    return recentred.values
 
 
 def _pooled(outcome: Outcome, arms: Array, scatter: Array) -> Pooled:

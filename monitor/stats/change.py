@@ -74,9 +74,7 @@ def observe(detector: Detector, period: Period) -> tuple[Finding, Detector]:
     counted, sums = _tamed(detector.previous, sums, period.value, sd)
     candidates = np.concatenate([detector.candidates, sums[:, np.newaxis]], axis=1)
     sums = sums + _sums_of(period._replace(value=counted), weight)
-    finding = _search(
-        candidates, sums, between[:, np.newaxis] * persistence, freedom=1 + 2 / 3 * ranges[:, 0]
-    )
+    finding = _search(candidates, sums, between, persistence, freedom=1 + 2 / 3 * ranges[:, 0])
 
     rows = np.arange(len(seen))
     dropped = candidates[rows, finding.likeliest] * finding.changed[:, np.newaxis]
@@ -136,7 +134,7 @@ def _with_residual(detector: Detector, residual: Array) -> Array:
 def _persistence(detector: Detector) -> Array:
     """How far moving ranges understate the variance of a run, where good days follow good days (AR(1))."""
     _, squares, products = detector.residuals.T
-    correlation = np.maximum(share(products, squares), 0)
+    correlation = np.maximum(products / (squares + 1), 0)
     # Shrunk to 0 within a standard error of it, or every monitor would be slower for chance.
     correlation = np.clip(correlation - share(1, correlation * detector.ranges[:, 0]), 0, 0.8)
     return share(1 + correlation, (1 - correlation) ** 2)
@@ -156,17 +154,20 @@ def _tamed(previous: Array, sums: Array, value: Array, sd: Array) -> tuple[Array
     return counted, sums
 
 
-def _search(candidates: Array, sums: Array, between: Array, freedom: Array) -> Finding:
+def _search(candidates: Array, sums: Array, between: Array, persistence: Array, freedom: Array) -> Finding:
     parts = np.stack([candidates, sums[:, np.newaxis] - candidates])  # before and after
     periods, w, wx, ww, ww_per_size, wwv = np.moveaxis(parts, -1, 0)
     # Variance moves with the level. This mix of a run's own and the usual is near the likelihood ratio.
     usual = share(sums[:, WWV], sums[:, WW_PER_SIZE])[:, np.newaxis] * ww_per_size
-    variance = share((wwv + 2 * usual) / 3 + between * ww, w**2).sum(axis=0)
+    sampling = share((wwv + 2 * usual) / 3, w**2).sum(axis=0)
+    beyond = between[:, np.newaxis] * share(ww, w**2).sum(axis=0)
     before, after = share(wx, w)
-    t = share(np.abs(after - before), np.sqrt(variance)) * (periods[0] > 0)
-    rows, likeliest = np.arange(len(t)), t.argmax(axis=1)
-    since = periods[1, rows, likeliest]
-    changed = (since > 1) & (stdtr(freedom, -t[rows, likeliest]) < SIGNAL)
+    shift = np.abs(after - before) * (periods[0] > 0)
+    t = share(shift, np.sqrt(sampling + beyond))
+    likeliest = t.argmax(axis=1)
+    at = np.arange(len(t)), likeliest
+    since, tested = periods[1][at], share(shift, np.sqrt(sampling + beyond * persistence))[at]
+    changed = (since > 1) & (stdtr(freedom, -tested) < SIGNAL)
     # An old candidate has had more chances to look good. The newest always stays.
     promise = np.where(periods[0] > 0, t**2 - np.log(periods[1]), -np.inf)
     places = np.arange(CANDIDATES)
