@@ -1,0 +1,95 @@
+"""A plan's rates in the normal model, with the bars found by asking the step itself."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from monitor.design import walk
+from monitor.design.sampling import Poisson
+from monitor.design.scenario import Rates, Scenario, Span
+from monitor.design.walk import Corridor
+from monitor.evidence import Array, share
+from monitor.plan.effects import slope_of_scale
+from monitor.plan.step import Reason
+
+_REACH = 6.0  # SDs either side of the truth in which a bar is looked for
+_HALVINGS = 16
+# Values, in SDs, for what two arms have in common. Averaging over them smooths the steps of whole counts.
+_COMMON = np.array([-1.35, -0.42, 0.42, 1.35])
+
+
+def normal_rates(scenario: Scenario, effect: float, growth: float = 0.02) -> Rates:
+    """Reviews that add less than `growth` to the data are taken together."""
+    truth = scenario.truth(effect)
+    span = scenario.span(truth)
+    if span.first > span.last:
+        return Rates(0.0, 0.0, span.last)
+    smallest = replace(scenario, sizes=(scenario.sizes[0], min(scenario.sizes[1:])))
+    corridor = walk.as_if_thinned(_corridor(smallest, truth[:2], span, growth), scenario.rules.confirm)
+    if scenario.treatments == 1:
+        return walk.integrate(corridor)
+    variances = scenario.unit_variances(truth)
+    return walk.race(corridor, variances[0] / (variances[0] + variances[1:]))
+
+
+class _Line:
+    """One comparison's data as a function of its z-score: the arms move apart in the likeliest way."""
+
+    def __init__(self, scenario: Scenario, truth: Array, reviews: Array) -> None:
+        self.scenario, self.truth, self.n = scenario, truth, scenario.samples(reviews)
+        self.errors = np.sqrt(share(scenario.sampling.variance(truth), self.n))  # (review, arm)
+        direction = self.errors * slope_of_scale(scenario.outcome, truth) * (-1, 1)
+        self.direction = (
+            direction / np.hypot(*direction.T)[:, np.newaxis] * (1 if scenario.outcome.higher else -1)
+        )
+        varies = isinstance(scenario.sampling, Poisson) and scenario.outcome.has_control
+        self.common = _COMMON if varies else np.zeros(1)
+
+    def values(self, scores: Array) -> Array:
+        """From scores by (..., common, review) to each arm's value."""
+        across = self.common[:, np.newaxis, np.newaxis] * self.direction[:, ::-1] * (1, -1)
+        values = self.truth + self.errors * (scores[..., np.newaxis] * self.direction + across)
+        low, high = self.scenario.sampling.bounds
+        if self.scenario.outcome.type == "continuous" and self.scenario.outcome.scale.is_ratio:
+            low = 1e-9 * self.truth[0]
+        return np.clip(values, low, high)
+
+    def as_normal(self, scores: Array) -> Array:
+        """The normal scores with the same tails, allowing for skewed counts (by a cube root)."""
+        third = share(self.scenario.sampling.third_moment(self.truth), self.n**2 * self.errors**3)
+        skew = (third * self.direction**3).sum(axis=1)
+        root = np.cbrt(1 + skew * scores / 2)
+        adjusted: Array = 3 * scores / (root**2 + root + 1) + skew / 6
+        return np.where(np.abs(scores) > _REACH - 0.01, scores, adjusted)
+
+
+def _corridor(scenario: Scenario, truth: Array, span: Span, growth: float) -> Corridor:
+    reviews = walk.thinned(span, growth)
+    # The span has settled when the gates open; asking again at extreme data would shut them.
+    line = _Line(scenario.with_rules(min_events=0), truth, reviews)
+    first_se = scenario.expected_se(truth, span.first)
+    scores, stride = np.zeros((2, len(line.common), len(reviews))), _REACH
+    each_review = np.broadcast_to(reviews, scores.shape).ravel()
+    each_n = np.broadcast_to(line.n, (*scores.shape, 2)).reshape(-1, 2)
+    for _ in range(_HALVINGS):
+        data = scenario.sampling.seen(line.values(scores).reshape(-1, 2), each_n)
+        reasons = line.scenario.judge(each_review, data, first_se).reshape(scores.shape)
+        stride /= 2
+        past = np.stack([reasons[0] != Reason.abandon_rule, reasons[1] == Reason.stop_rule])
+        scores += np.where(past, -stride, stride)
+    low, high = line.as_normal(scores.mean(axis=1))
+    if scenario.outcome.type == "continuous":
+        low, high = (_with_unknown_sd(line, bar) for bar in (low, high))
+    return Corridor(reviews, np.minimum(low, high), high)
+
+
+def _with_unknown_sd(line: _Line, scores: Array) -> Array:
+    """A bar some standard errors from the threshold wavers as their estimate does."""
+    scenario = line.scenario
+    at_threshold = scenario.truth(scenario.outcome.threshold)
+    from_threshold = scores + (share(line.truth - at_threshold, line.errors) * line.direction).sum(axis=1)
+    freedom = 1 / share(line.direction**4, np.maximum(line.n - 1, 0)).sum(axis=1)
+    wavering: Array = (scores - from_threshold / (4 * freedom)) / np.sqrt(
+        1 + from_threshold**2 / (2 * freedom)
+    )
+    return np.where(np.abs(scores) > _REACH - 0.01, scores, wavering)

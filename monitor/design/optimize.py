@@ -1,0 +1,273 @@
+"""The rules that meet two error rates on the least data.
+
+A sketch in the normal model, at a millisecond a try, finds the prior and `max_samples`. The plan's true
+rates then show how far off the sketch is, and its goals are moved by as much until the true rates are met.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from monitor.design import walk
+from monitor.design.operating import Operating, operating
+from monitor.design.scenario import Rates, Scenario
+from monitor.errors import UsageError
+from monitor.plan.bars import prior_meets
+from monitor.plan.cutoffs import Precision, cutoffs, lead_of, prior_terms
+from monitor.plan.model import NormalPrior
+from monitor.plan.units import figure
+from monitor.plan.words import bar
+
+T = TypeVar("T")
+
+_WEIGHTS = (0.02, 0.08, 0.16, 0.25, 0.35, 0.5, 0.75, 1.2)  # of the prior, in fixed-horizon samples
+_LOWEST_CHANCE, _HIGHEST_CHANCE = -4.0, 0.0  # as z-scores
+_CORRECTIONS = 8
+
+
+@dataclass(frozen=True)
+class Goal:
+    false_stop_rate: float = 0.05
+    power: float = 0.8
+    max_factor: float = 1.6  # times the fixed-horizon sample, which `max_samples` stays under
+    free_prior: bool = True
+    reviews: int | None = None  # to reach `max_samples`; None where the samples per review are given
+
+
+class _Aim(NamedTuple):
+    """The z-scores of the two rates that the sketch should have."""
+
+    false_stops: float
+    power: float
+
+
+def fixed_horizon(scenario: Scenario, goal: Goal, hoped_for: float) -> float:
+    """The samples per arm that a one-sided test with a single look needs for the same error rates."""
+    outcome = scenario.outcome
+    under_null = hoped_for if outcome.has_control else outcome.threshold
+    null, hoped = (_unit_se(scenario, effect) for effect in (under_null, hoped_for))
+    gap = lead_at(scenario, hoped_for)
+    return float((ndtri(goal.power) * hoped - ndtri(goal.false_stop_rate) * null) / gap) ** 2
+
+
+def _unit_se(scenario: Scenario, effect: float) -> float:
+    return math.sqrt(scenario.unit_variances(scenario.truth(effect)).sum())
+
+
+def optimize(
+    scenario: Scenario, goal: Goal, effects: list[float], runs: int | None
+) -> tuple[Scenario, Operating]:
+    """`effects` end with the threshold and the hoped-for one."""
+    search = _Search(scenario, goal, effects)
+    aim = _Aim(ndtri(goal.false_stop_rate), ndtri(goal.power))
+    plan, best = search.best(aim), None
+    for attempt in range(_CORRECTIONS):
+        found = operating(plan, effects[-2:], runs)
+        false_stops, power = (rates.stop for rates in found.rates)
+        most = goal.false_stop_rate - found.method.error(goal.false_stop_rate)
+        least = goal.power + found.method.error(goal.power)
+        sketched = _Aim(*(_score(_Sketch(plan, effect).rates(plan)) for effect in effects[-2:]))
+        room = max(0.004, found.method.slack) * (
+            1 + attempt / 2
+        )  # as a z-score; it grows where rates move in jumps
+        misses = ndtri(most) - _score(found.rates[0]), _score(found.rates[1]) - ndtri(least)
+        if false_stops <= most and power >= least:
+            if best is None or found.rates[1].mean_reviews * plan.per_review < best[1]:
+                best = plan, found.rates[1].mean_reviews * plan.per_review
+            if max(misses) < 3 * room or attempt >= 2:
+                break
+        moved = _Aim(sketched.false_stops + misses[0] - room, sketched.power - misses[1] + room)
+        far = max(abs(np.subtract(moved, aim))) > 0.1
+        aim = moved
+        plan = (None if far else search.tuned(plan, aim)) or search.best(aim)
+    if best is None:
+        raise search.out_of_reach()
+    return best[0], operating(best[0], effects, runs)
+
+
+def lead_at(scenario: Scenario, effect: float) -> float:
+    return float(lead_of(scenario.outcome, scenario.outcome.scale.to_analysis(effect)))
+
+
+def _score(rates: Rates) -> float:
+    return float(ndtri(min(max(rates.stop, 1e-9), 1 - 1e-9)))
+
+
+class _Sketch:
+    """One true effect in the normal model, for plans that differ only in their bars."""
+
+    def __init__(self, plan: Scenario, effect: float) -> None:
+        span = plan.span(plan.truth(effect))
+        self.reviews = walk.thinned(span._replace(first=min(span)), growth=0.12)
+        self.samples = self.reviews * plan.per_review
+        se = _unit_se(plan, effect) / np.sqrt(self.samples)
+        precision, pull = prior_terms(plan.outcome)
+        growth = self.reviews / self.reviews[0]
+        self.at = Precision((se**-2 + precision) ** -0.5, se, growth, np.full_like(se, pull))
+        self.lead, self.opens = lead_at(plan, effect), span.first <= span.last
+
+    def rates(self, plan: Scenario) -> Rates:
+        if not self.opens:
+            return Rates(0.0, 0.0, self.reviews[-1])
+        sd, se, _, pull = self.at
+        low, high = (
+            (se**2 * (cutoff / sd**2 - pull) - self.lead) / se
+            for cutoff in cutoffs(plan.outcome, plan.rules, self.at, self.samples)
+        )
+        return walk.integrate(walk.as_if_thinned(walk.Corridor(self.reviews, low, high), plan.rules.confirm))
+
+
+class _Search:
+    def __init__(self, scenario: Scenario, goal: Goal, effects: list[float]) -> None:
+        self.scenario, self.goal, self.hoped_for = scenario, goal, effects[-1]
+        # No effect; but in a test of non-inferiority that is a success, and the threshold is the failure.
+        self.worst = min(effects, key=lambda effect: lead_at(scenario, effect))
+        self.fixed = fixed_horizon(scenario, goal, self.hoped_for)
+
+    def best(self, aim: _Aim) -> Scenario:
+        """One coordinate at a time, since the expected sample is flat near its least."""
+        costs: dict[tuple[int, float], tuple[float, Scenario | None]] = {}
+
+        def cost(size: int, weight: float) -> float:
+            if (size, weight) not in costs:
+                plan = self._shaped(size, weight)
+                plan = plan and self.tuned(plan, aim)
+                costs[size, weight] = (self._mean_samples(plan) if plan else math.inf), plan
+            return costs[size, weight][0]
+
+        sizes, weights = self._sizes(), _WEIGHTS if self.goal.free_prior else (0.0,)
+        weight = _downhill(weights, lambda weight: cost(sizes[-1], weight), start=len(weights) // 2)
+        size = _downhill(sizes, lambda size: cost(size, weight), start=len(sizes) - 1)
+        weight = _downhill(weights, lambda weight: cost(size, weight), start=weights.index(weight))
+        if plan := costs[size, weight][1]:
+            return plan
+        raise self.out_of_reach()
+
+    def _sizes(self) -> list[int]:
+        """Values for `max_samples`, ascending; whole reviews' worth where that can be."""
+        scenario, goal = self.scenario, self.goal
+        rules, most = scenario.rules, math.ceil(goal.max_factor * self.fixed * 0.995) - 1
+        if rules.max_duration and not goal.reviews:
+            most = min(most, math.floor(scenario.clock.reviews_in(rules.max_duration) * scenario.per_review))
+        least = max(math.ceil(rules.min_samples or 1), 1)
+        if most < least:
+            raise self.out_of_reach()
+        unit = goal.reviews or scenario.per_review
+        wanted = np.geomspace(min(self.fixed * 1.02, most), most, 8)
+        whole = np.floor(np.floor(wanted / unit) * unit) if most >= 5 * unit else np.floor(wanted)
+        return sorted({max(int(size), least) for size in whole})
+
+    def _shaped(self, size: int, weight: float) -> Scenario | None:
+        plan = self.scenario.with_rules(max_samples=size)
+        if self.goal.reviews:
+            plan = replace(plan, per_review=size / self.goal.reviews)
+        if not weight:
+            return plan
+        sd = _rounded(_unit_se(plan, self.hoped_for) / math.sqrt(weight * self.fixed))
+        prior = NormalPrior(float(plan.outcome.scale.to_analysis(plan.outcome.threshold)), sd)
+        too_wide = sd >= 1 and plan.outcome.of_rates and not plan.outcome.scale.is_ratio
+        return None if too_wide else replace(plan, outcome=replace(plan.outcome, prior=prior))
+
+    def tuned(self, plan: Scenario, aim: _Aim) -> Scenario | None:
+        """With the lowest stop bar that keeps false stops down, and the highest abandon bar that keeps the power."""
+        null, hoped = (_Sketch(plan, effect) for effect in (plan.outcome.threshold, self.hoped_for))
+        lowest = float(ndtri(max(plan.rules.abandon.probability or 0, _prior_probability(plan), 0.5))) + 0.01
+        stop = -aim.false_stops + 0.2
+
+        def at(chance: float) -> Scenario:
+            nonlocal stop
+            stop = _crossing(
+                lambda stop: aim.false_stops - _score(null.rates(_with_bars(plan, stop, chance))),
+                stop,
+                lowest,
+                6,
+            )
+            return _with_bars(plan, stop, chance)
+
+        def spare_power(minus_chance: float) -> float:
+            return _score(hoped.rates(at(-minus_chance))) - aim.power
+
+        minus_chance = _crossing(spare_power, 1.6, -_HIGHEST_CHANCE, -_LOWEST_CHANCE)
+        if spare_power(minus_chance) < -2e-3:
+            return None
+        tuned = _with_bars(plan, stop, -minus_chance, rounded=True)
+        refused = plan.outcome.normal_prior and prior_meets(
+            plan.outcome, tuned.rules.stop, tuned.rules.abandon
+        )
+        return None if refused else tuned
+
+    def _mean_samples(self, plan: Scenario) -> float:
+        reviews = [_Sketch(plan, effect).rates(plan).mean_reviews for effect in (self.worst, self.hoped_for)]
+        return float(np.mean(reviews)) * plan.per_review
+
+    def out_of_reach(self) -> UsageError:
+        goal, rules = self.goal, self.scenario.rules
+        kept = {
+            "`max_duration`": rules.max_duration and not goal.reviews,
+            "`min_samples`": (rules.min_samples or 0) > self.fixed,
+            "`abandon.probability`": rules.abandon.probability,
+            "`abandon.expected_loss`": rules.abandon.expected_loss,
+            "`stop.expected_loss`": rules.stop.expected_loss,
+            "`stop.always_valid`": rules.stop.always_valid,
+            "`stop.probability_best`": rules.stop.probability_best,
+            "the prior": not goal.free_prior,
+        }
+        loosen = ", ".join(name for name, declared in kept.items() if declared)
+        return UsageError(
+            f"No rules give {bar(goal.power)} power at {bar(goal.false_stop_rate)} false stops within "
+            f"{goal.max_factor:g} times the {figure(self.fixed)} samples per arm that a single look needs. "
+            f"Raise --max-factor or --effect, or lower --power{f', or loosen {loosen}' if loosen else ''}."
+        )
+
+
+def _prior_probability(plan: Scenario) -> float:
+    precision, pull = prior_terms(plan.outcome)
+    return float(ndtr(pull / math.sqrt(precision))) if precision else 0.5
+
+
+def _with_bars(plan: Scenario, stop: float, chance: float, rounded: bool = False) -> Scenario:
+    """From z-scores."""
+    doubt, chance = float(ndtr(-stop)), float(ndtr(chance))
+    if rounded:
+        doubt, chance = _rounded(doubt), _rounded(chance)
+    return plan.with_rules(
+        stop=replace(plan.rules.stop, probability=round(1 - doubt, 13)),
+        abandon=replace(plan.rules.abandon, chance_to_stop=chance),
+    )
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.3g}")
+
+
+def _crossing(rising: Callable[[float], float], guess: float, low: float, high: float) -> float:
+    """Where a rising function, of slope near 1, reaches 0; or the nearer end. By secants kept in a bracket."""
+    below, above = -math.inf, math.inf
+    point = min(max(guess, low), high)
+    value, slope = rising(point), 1.0
+    for _ in range(25):
+        if abs(value) < 4e-4 or point == (low if value > 0 else high):
+            break
+        below, above = (below, point) if value > 0 else (point, above)
+        following = min(max(point - value / slope, low), high)
+        if not below < following < above:
+            following = (below + above) / 2
+        before, value = value, rising(following)
+        slope, point = max((value - before) / (following - point), 1e-3), following
+    return point
+
+
+def _downhill(options: Sequence[T], cost: Callable[[T], float], start: int) -> T:
+    """The cheapest option, if costs fall and then rise."""
+    if math.isinf(cost(options[start])):
+        return min(options, key=cost)
+    while True:
+        nearby = range(max(start - 1, 0), min(start + 2, len(options)))
+        best = min([start, *nearby], key=lambda place: cost(options[place]))
+        if best == start:
+            return options[best]
+        start = best

@@ -1,0 +1,57 @@
+"""A prior and rules as a config spells them, so that they load back as they are."""
+
+import re
+from dataclasses import asdict, fields
+from typing import Any
+
+import orjson
+
+from monitor.plan.model import NormalPrior, Outcome, Rules
+from monitor.plan.units import SECONDS
+
+_DURATIONS = ("min_duration", "max_duration", "period")
+
+
+def spelt_prior(outcome: Outcome) -> dict[str, float]:
+    """Empty where it is flat."""
+    prior = outcome.prior
+    if not isinstance(prior, NormalPrior):
+        return {} if prior is None else {key: plain(value) for key, value in asdict(prior).items()}
+    return {"mean": plain(float(f"{outcome.scale.to_natural(prior.mean):.15g}")), "sd": prior.sd}
+
+
+def spelt_rules(rules: Rules, numeric: bool) -> dict[str, Any]:
+    """Without what is left at its default."""
+    spelt: dict[str, Any] = {}
+    for field in fields(rules):
+        value = getattr(rules, field.name)
+        if value == field.default:
+            continue
+        if field.name in ("stop", "abandon"):
+            value = {key: bar for key, bar in asdict(value).items() if bar is not None}
+        elif field.name in _DURATIONS and not numeric:
+            unit = next((unit for unit in "dhm" if value % SECONDS[unit] == 0), "s")
+            value = f"{value / SECONDS[unit]:.15g}{unit}"
+        spelt[field.name] = plain(value)
+    return spelt
+
+
+def plain(value: Any) -> Any:
+    """A whole number without its point."""
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value
+
+
+def toml(name: str, tables: dict[str, dict[str, Any]]) -> str:
+    """Tables of one experiment, with the bars inline as the docs write them."""
+    key = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _value(name)
+    return "\n\n".join(
+        "\n".join([f"[experiments.{key}.{place}]", *_pairs(table)]) for place, table in tables.items()
+    )
+
+
+def _pairs(table: dict[str, Any]) -> list[str]:
+    return [f"{key} = {_value(value)}" for key, value in table.items()]
+
+
+def _value(value: Any) -> str:
+    return f"{{ {', '.join(_pairs(value))} }}" if isinstance(value, dict) else orjson.dumps(value).decode()
