@@ -122,7 +122,7 @@ def read_question(
     def read(value: object) -> float:
         return units.effect(value, scale, of_rates=kind == "binary")
 
-    given = scale.no_effect if threshold is None else threshold
+    given: Any = scale.no_effect if threshold is None else threshold
     if np.ndim(given) == 0:
         least = _named("threshold", read, given[()] if isinstance(given, np.ndarray) else given)
         bar = np.asarray(least)

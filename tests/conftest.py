@@ -5,6 +5,8 @@ import pytest
 from hypothesis import settings
 
 from tests.postgres import Postgres, postgres_binaries
+from tests.project import Project
+from tests.webhook import Webhook
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -27,7 +29,7 @@ def reference_data():
 def postgres():
     if not postgres_binaries():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Postgres's server is not installed")
-    with Postgres() as server:
+    with Postgres(durable=False) as server:
         yield server
 
 
@@ -41,3 +43,20 @@ def store_url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path / 'monitor.db'}"
     return request.getfixturevalue("postgres_url")
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
+
+
+@pytest.fixture
+def on_both(tmp_path, store_url):
+    """A project on each kind of store."""
+    return Project(tmp_path, store_url)
+
+
+@pytest.fixture
+def webhook():
+    with Webhook() as hook:
+        yield hook

@@ -18,6 +18,9 @@ def postgres_binaries():
 
 
 class Postgres:
+    def __init__(self, durable=True):
+        self.fsync = "on" if durable else "off"
+
     def __enter__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="monitor-pg-"))
         self.user = "nobody" if os.geteuid() == 0 else None  # Postgres refuses to run as root
@@ -32,7 +35,7 @@ class Postgres:
         shutil.rmtree(self.folder)
 
     def start(self):
-        options = f"-k {self.folder} -c listen_addresses=''"
+        options = f"-k {self.folder} -c listen_addresses='' -c fsync={self.fsync}"
         self._run("pg_ctl", "-D", "data", "-l", "log", "-o", options, "-w", "start")
 
     def stop(self):

@@ -50,7 +50,8 @@ def _guard_sqlite() -> None:
 
 def _guard_postgres() -> None:
     op.execute(
-        f"CREATE FUNCTION monitor_refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE {REFUSAL}; END $$"
+        "CREATE FUNCTION monitor_refuse() RETURNS trigger LANGUAGE plpgsql "
+        f"AS $$ BEGIN RAISE {REFUSAL}; END $$"
     )
     for table in KEYS:
         op.execute(

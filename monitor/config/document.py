@@ -2,9 +2,9 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from monitor.errors import ConfigError
@@ -21,7 +21,7 @@ class Environment(BaseSettings):
 
     store: dict[str, str] = {}
     web: dict[str, str] = {}
-    daemon: dict[str, Any] = {}
+    daemon: dict[str, Annotated[int | str, Field(union_mode="left_to_right")]] = {}
     connections: dict[str, str] = {}
     notify: dict[str, str | dict[str, str]] = {}
     defaults: dict[str, Any] = {}

@@ -75,7 +75,7 @@ def _read_experiment(name: str, table: Table, settings: Settings) -> Experiment 
     for_each = table.take("for_each", _columns, ())
     outcome, outcome_name = read_primary(table.table("outcome"))
     arms, open_arms = _read_arms(table, outcome, ongoing)
-    check_split, split = _read_split(table, arms, open_arms, ongoing)
+    check_split, split = _read_split(table, arms, ongoing)
     rules = read_rules(table.table("rules"), outcome, ongoing)
 
     setting = Setting(settings.folder, settings.connections, schedule, start, for_each, arms, open_arms)
@@ -154,16 +154,13 @@ def _read_arms(table: Table, outcome: Outcome | None, ongoing: bool) -> tuple[tu
     return ((control,), True) if control is not None else (arms, False)
 
 
-def _read_split(
-    table: Table, arms: tuple[str, ...], open_arms: bool, ongoing: bool
-) -> tuple[bool, tuple[float, ...] | None]:
+def _read_split(table: Table, arms: tuple[str, ...], ongoing: bool) -> tuple[bool, tuple[float, ...] | None]:
     """Whether the split is checked, and against which shares (None: equal ones)."""
     split = table.take("split", _split, "equal" if arms and not ongoing else False)
-    if not isinstance(split, tuple):
-        return bool(split), None
-    if open_arms or (arms and len(split) != len(arms)) or "arms" not in table:
+    weights = table.values.get("split")
+    if isinstance(weights, list) and ("arms" not in table or (arms and len(weights) != len(arms))):
         table.refuse("split", "needs one weight for each name in `arms`")
-    return True, split
+    return bool(split), split if isinstance(split, tuple) else None
 
 
 def _split(value: object) -> tuple[float, ...] | str | bool:
@@ -171,7 +168,8 @@ def _split(value: object) -> tuple[float, ...] | str | bool:
         return False
     if not isinstance(value, list) or len(value) < 2 or min(map(units.number, value)) <= 0:
         raise ValueError("must be a weight above 0 for each arm, as in [50, 50], or false for no check")
-    return tuple(float(f"{weight / math.fsum(value):.12g}") for weight in value)
+    shares = tuple(float(f"{weight / math.fsum(value):.12g}") for weight in value)
+    return shares if len(set(shares)) > 1 else "equal"
 
 
 def _arms(value: object) -> tuple[str, ...]:

@@ -135,7 +135,7 @@ class Analysis:
             beats_control = self.posterior if self.threshold == 0 else self.posterior_at(0.0)
             return np.where(running, beats_control.probability, np.nan)
         best = np.full(live.shape, np.nan)
-        rows = running.any(axis=1)
+        rows = np.any(running, axis=1)
         if self.parameters is not None and isinstance(self.kind, Counts):
             exact = rows & ~(self.disagree & running).any(axis=1)
             first, second = (values[exact] for values in self.parameters)

@@ -83,7 +83,7 @@ class Case:
             raise DataError(
                 "the data's time is a plain number, so `start` and durations must be numbers on that scale"
                 if numeric
-                else '`start` or a duration is a plain number, but the data has no such time; write it like "7d"'
+                else '`start` or a duration is a plain number, unlike the data\'s time; write it like "7d"'
             )
         if timeline.source.lag and not timeline.times:
             raise DataError("`lag` needs to know each row's time; name its column in `columns.time`")
@@ -153,9 +153,8 @@ class Case:
         if any(dropped):
             live[1 : len(dropped) + 1] = [not gone for gone in dropped]
         snapshot = _checked(primary.snapshot(count, live), policy.outcome, live)
-        if policy.rules.min_samples or policy.rules.max_samples:
-            if math.isnan(snapshot.arms[1][0]):
-                raise DataError("the rules count samples, but the estimate comes with none; give `columns.n`")
+        if (policy.rules.min_samples or policy.rules.max_samples) and math.isnan(snapshot.arms[1][0]):
+            raise DataError("the rules count samples, but the estimate comes with none; give `columns.n`")
         snapshots, unread = [snapshot], {}
         for guardrail, timeline in zip(policy.guardrails, self.guardrails):
             try:

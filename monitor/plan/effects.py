@@ -33,17 +33,23 @@ def estimate_effect(
             estimate = new.value - base.value
             variance = variance + base.variance / base.weight
             from_control = base.variance / base.weight / variance
-            if outcome.type == "continuous" or outcome.adjustment or not outcome.scale.is_ratio:
-                variance = np.maximum(variance, _pooled_variance(base, new))
+            if outcome.type == "continuous" or outcome.adjustment:
+                variance = np.maximum(variance, _pooled_variance(base, new, lost=1))
+            elif not outcome.scale.is_ratio:
+                variance = np.maximum(variance, _pooled_variance(base, new, lost=0))
         usable = present & np.isfinite(estimate) & (variance > 0) & np.isfinite(variance)
         return Effect(
             np.where(usable, estimate, np.nan), np.where(usable, np.sqrt(variance), np.nan), from_control
         )
 
 
-def _pooled_variance(base: Arm, new: Arm) -> Array:
-    """A small arm that has missed a skewed outcome's tail understates its own variance; this does not."""
-    pooled = (base.variance * base.weight + new.variance * new.weight) / (base.weight + new.weight)
+def _pooled_variance(base: Arm, new: Arm, lost: int) -> Array:
+    """A small arm that has missed a skewed outcome's tail understates its own variance; this does not.
+
+    Each arm has `lost` that many degrees of freedom to its own mean.
+    """
+    first, second = base.weight - lost, new.weight - lost
+    pooled = (base.variance * first + new.variance * second) / (first + second)
     return pooled * (1 / base.weight + 1 / new.weight)
 
 

@@ -17,6 +17,12 @@ PRIOR_MATTERS = "This depends on the prior"
 class Explainer:
     """For one batch. Each reason has a method of its name, which reads the comparison in hand."""
 
+    at: tuple[int, int]  # experiment and treatment
+    case: Case
+    seen: Seen
+    control: str | None
+    arm: str | None
+
     def __init__(self, policy: Policy, review: Review) -> None:
         self.policy, self.review = policy, review
         self.outcome, self.rules, self.analysis = policy.outcome, policy.rules, review.analysis
@@ -82,7 +88,8 @@ class Explainer:
         if self.rules.stop.expected_loss is not None:
             sentence += f", and {self._loss('adopting', self.analysis.posterior.loss_adopt)}"
         if len(self.seen.arms) > 2:
-            sentence += f"; its chance of being the best arm is {percent(self.review.verdict.probability_best[self.at])}"
+            best = self.review.verdict.probability_best[self.at]
+            sentence += f"; its chance of being the best arm is {percent(best)}"
         return f"{sentence}. That meets the stop rule."
 
     def _abandon_rule(self) -> str:
@@ -101,9 +108,10 @@ class Explainer:
     def _guardrail(self) -> str:
         watch = next(watch for watch in self.review.guardrails if watch.breached[self.at])
         outcome, label, posterior = watch.guardrail.outcome, watch.guardrail.label, watch.analysis.posterior
+        claim = words.claim(outcome, label, self.control, self.arm)
         return (
             f"{self._give_up()}: the guardrail {label} is breached. The probability that "
-            f"{words.claim(outcome, label, self.control, self.arm)} is {percent(posterior.probability[self.at])} "
+            f"{claim} is {percent(posterior.probability[self.at])} "
             f"(estimate {words.effect(outcome, posterior.effect[self.at])})."
         )
 
@@ -195,10 +203,11 @@ class Explainer:
     def _counts_fell(self) -> str:
         fell = self.review.fell[self.at[0]] & self._live()[:, np.newaxis]
         arm, outcome = np.argwhere(fell)[0]
+        total = self.seen.snapshots[outcome].arms[arm][0]
         whose = f" of {self.seen.arms[arm]}" if self.seen.arms else ""
         where = f" in the guardrail {self.policy.guardrails[outcome - 1].label}" if outcome else ""
         return (
-            f"On hold: the total{whose}{where} fell to {figure(self.seen.snapshots[outcome].arms[arm][0], 6)} from "
+            f"On hold: the total{whose}{where} fell to {figure(total, 6)} from "
             f"{figure(self.review.highest[self.at[0], arm, outcome], 6)}. "
             "Check the source; if the lower count is right, amend the plan to accept it."
         )

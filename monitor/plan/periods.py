@@ -39,7 +39,7 @@ def scatter_of(outcome: Outcome, periods: Moments, totals: Moments) -> Moments:
 def _period_effects(
     outcome: Outcome, control: Moments, treatment: Moments, totals: Moments
 ) -> tuple[Array, Array]:
-    """Effects, and weights from both arms together: a weight that moved with its effect would bias the pool."""
+    """Effects, and weights from both arms together: one that moved with its effect would bias the pool."""
     kind = TYPES[outcome.type]
     both = control.merged(treatment)
     samples = np.minimum(control.n, treatment.n)

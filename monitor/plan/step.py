@@ -129,7 +129,7 @@ def step(
         "last": np.where(np.isnan(totals[..., 1:2]), state["last"], totals),  # unread is not new
     }
     review = Review(
-        verdict, analysis, guardrails, changed.any(axis=(1, 2)), state["highest"], fell, chart, flat
+        verdict, analysis, guardrails, np.any(changed, axis=(1, 2)), state["highest"], fell, chart, flat
     )
     return review, state | verdict.memory | memory
 
@@ -138,15 +138,15 @@ def _hold(policy: Policy, n: Array, fell: Mask, unread: Mask, live: Mask) -> NDA
     with_control = np.hstack([np.ones((len(live), 1), dtype=bool), live])
     return _first(
         0,
-        ((fell.any(axis=2) & with_control).any(axis=1), Reason.counts_fell),
+        (np.any(np.any(fell, axis=2) & with_control, axis=1), Reason.counts_fell),
         (holds.split_is_off(policy, n, with_control), Reason.split_mismatch),
-        ((unread & live).any(axis=1), Reason.guardrail_unread),
+        (np.any(unread & live, axis=1), Reason.guardrail_unread),
     )
 
 
 def _changed(totals: Array, last: Array) -> Mask:
     """By (experiment, treatment, outcome): whether either arm moved by more than rounding error."""
-    moved = (np.abs(totals - last) > 1e-12 * np.abs(last) + _rounding(last)).any(axis=-1)
+    moved = np.any(np.abs(totals - last) > 1e-12 * np.abs(last) + _rounding(last), axis=-1)
     changed: Mask = moved[:, :1] | moved[:, 1:]
     return changed
 
@@ -240,8 +240,7 @@ def _limits(policy: Policy, analysis: Analysis, points: Points, live: Mask) -> t
     )
     out_of_time = points.elapsed[:, np.newaxis] >= (rules.max_duration or np.inf) - 1e-9
     # An arm with no data at all is more likely misnamed than slow, which is no reason to give up.
-    at_maximum = ((full & is_open) | (out_of_time & analysis.present) | ~live).all(axis=1, keepdims=True)
-    return is_open, at_maximum
+    return is_open, np.all((full & is_open) | (out_of_time & analysis.present) | ~live, axis=1, keepdims=True)
 
 
 def _best_too(

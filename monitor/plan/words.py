@@ -123,7 +123,8 @@ def _treatment(plan: Plan) -> str:
 
 def _prior(outcome: Outcome) -> str:
     if isinstance(outcome.prior, ConjugatePrior):
-        return f"{'Beta' if outcome.of_rates else 'Gamma'}({outcome.prior.alpha:g}, {outcome.prior.beta:g}) prior"
+        family = "Beta" if outcome.of_rates else "Gamma"
+        return f"{family}({outcome.prior.alpha:g}, {outcome.prior.beta:g}) prior"
     if outcome.prior is None:
         return "flat prior"
     mean = float(outcome.scale.to_natural(outcome.prior.mean))
@@ -178,4 +179,5 @@ def _guardrail(guardrail: Guardrail, control: str | None, treatment: str | None)
         else f"the arm is abandoned if it falls to {bar(guardrail.breach)}"
     )
     clear = "" if guardrail.clear is None else f", and a stop waits until it reaches {bar(guardrail.clear)}"
-    return f"Guardrail: the probability that {claim(guardrail.outcome, guardrail.label, control, treatment)}; {breach}{clear}."
+    acceptable = claim(guardrail.outcome, guardrail.label, control, treatment)
+    return f"Guardrail: the probability that {acceptable}; {breach}{clear}."

@@ -7,7 +7,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
 
 from monitor.config import Config, load_config
 from monitor.errors import ConfigError, StoreError, UsageError
@@ -102,25 +101,21 @@ class Daemon:
         self._courier.flush(DRAIN if self._stopping else 60)
 
     def forever(self) -> None:
-        from apscheduler.schedulers.background import BackgroundScheduler
+        from monitor.service.ticker import Ticker
 
         if hasattr(signal, "SIGHUP"):
             signal.signal(signal.SIGHUP, lambda *_: setattr(self, "_reload_asked", True))
-        # The one job only wakes the loop. Due times live in the store, where daemons share them.
-        scheduler = BackgroundScheduler(timezone=UTC, executors={"default": {"type": "debug"}})
-        job = scheduler.add_job(self._tick, "interval", seconds=TICK, coalesce=True, misfire_grace_time=None)
-        scheduler.start()
         log.info(
             "watching %d declared experiments, with the store in %s", len(self.config.experiments), self.store
         )
-        self._tick()
+        ticker = Ticker(self._tick, TICK)
         with self._keeping_leases():
             while not self._stopping:
                 if self._clock_jumped():
-                    job.modify(next_run_time=datetime.now(UTC))
+                    ticker.tick_now()
                 self._turn()
             log.info("stopping")
-            scheduler.shutdown(wait=False)
+            ticker.stop()
             with suppress(StoreError):
                 self._dispatcher.drain(DRAIN)
         self._courier.flush(DRAIN)

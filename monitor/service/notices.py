@@ -32,7 +32,7 @@ def message_id() -> str:
 
 
 def tell(
-    draft: Draft, experiment: Experiment, kind: str, headline: str, text: str, now: float, **data: Any
+    draft: Draft, experiment: Experiment, kind: str, headline: str, text: str, now: float, /, **data: Any
 ) -> None:
     if not experiment.notify:
         return

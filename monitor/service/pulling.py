@@ -70,7 +70,7 @@ def members(experiment: Experiment, pulled: Sequence[Pulled]) -> tuple[dict[str,
     if isinstance(primary, DataError):
         return {}, primary
     found: dict[str, Readings] = {}
-    trouble = None if primary.series else NoRowsError(f"{primary.origin} has no rows for {experiment.name}")
+    trouble: DataError | None = None if primary.series else NoRowsError(f"{primary.origin} has no rows yet")
     for key, series in primary.series.items():
         name = experiment.member(key)
         if len(name) > _LONGEST_NAME or (not name.isprintable() and name != name.translate(_CONTROLS)):
@@ -104,9 +104,9 @@ class Workers:
 
     def has_room(self, location: Location, failing: bool) -> bool:
         """Sources that failed last time leave a quarter of the places to those that work."""
-        limits = {None: self.settings.workers}
+        limits: dict[str | None, int] = {None: self.settings.workers}
         if location.connection:
-            limits |= {location.connection: self.settings.per_connection}  # type: ignore[dict-item]
+            limits[location.connection] = self.settings.per_connection
         return all(
             self._running[lane] < max(most * 3 // 4 if failing else most, 1) for lane, most in limits.items()
         )

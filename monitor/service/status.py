@@ -126,7 +126,7 @@ def _standing(head: Any, experiment: Experiment | None, changes: list[str], now:
 def details(store: Store | None, chosen: Sequence[Standing]) -> list[dict[str, Any]]:
     """A dict of STATUS_COLUMNS for each: its standing, a forecast, and its latest review's leading row."""
     blank = dict.fromkeys(STATUS_COLUMNS) | {"undelivered": 0}
-    found = {
+    found: dict[str, dict[str, Any]] = {
         one.name: blank
         | {"experiment": one.name, "state": one.state, "description": one.description}
         | {"note": one.note, "next_review": utc(one.due_at)}
@@ -139,7 +139,7 @@ def details(store: Store | None, chosen: Sequence[Standing]) -> list[dict[str, A
     with store.read() as reader:
         for name, row in reader.latest(found).items():
             found[name].update(zip(DECISION_HISTORY, row))
-        progress = dict(reader.head_columns(["name", "progress"], found))  # type: ignore[arg-type]
+        progress = dict(reader.head_columns(["name", "progress"], found))
     open_tests = defaultdict(list)
     for one in chosen:
         if one.plan and one.decision:

@@ -168,7 +168,7 @@ def _recompute(batch: list[tuple[Audit, dict[str, Any]]]) -> None:
         Seen(
             Point(*content["point"]),
             content["arms"],
-            [Snapshot(*part, None, None) for part in content["evidence"]],
+            [Snapshot(arms, scatter, None, None) for arms, scatter in content["evidence"]],
             {},
             [],
         )
@@ -186,7 +186,7 @@ def _recompute(batch: list[tuple[Audit, dict[str, Any]]]) -> None:
             for row, values, code in zip(content["rows"], by_arm, codes)
         ):
             continue
-        difference = f"review {content['review']} does not follow from its evidence and plan, which give {verdict[0]} ({verdict[1]})"
+        difference = f"review {content['review']} does not follow from its evidence and plan"
         if audit.other_method:
             audit.remarks.append(
                 f"{difference}; it was logged under method {content['method']}, and this is {METHOD}"

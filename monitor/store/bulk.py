@@ -74,4 +74,4 @@ def _listed(names: Sequence[str]) -> str:
 
 @lru_cache(maxsize=4_096)
 def _sqlite_moment(moment: datetime | None) -> str | None:
-    return moment and moment.isoformat(" ", "microseconds")
+    return moment.isoformat(" ", "microseconds") if moment else None

@@ -8,7 +8,6 @@ import orjson
 from sqlalchemy import (
     ColumnElement,
     Connection,
-    Row,
     Select,
     Table,
     exists,
@@ -35,7 +34,7 @@ class Reader:
     def heads(self, names: Names = None) -> list[Head]:
         return [Head(*row) for row in self.head_columns(HEAD_COLUMNS, names)]
 
-    def head_columns(self, columns: Sequence[str], names: Names = None) -> Sequence[Row[Any]]:
+    def head_columns(self, columns: Sequence[str], names: Names = None) -> Sequence[Any]:
         query = self._select(experiments, columns).where(*self._named(experiments.c.name, names))
         return self._connection.execute(query).all()
 
@@ -74,24 +73,22 @@ class Reader:
         names: Names = None,
         reviews: tuple[int, int] | None = None,
         columns: Sequence[str] = DECISION_HISTORY,
-    ) -> Iterator[Row[Any]]:
+    ) -> Iterator[Any]:
         """Rows of `decision_history`, oldest first; `reviews` gives the first and last wanted."""
         by_time = [decisions.c.reviewed_at] if reviews is None and (names is None or len(names) > 1) else []
         return self._rows(decisions, columns, names, reviews, by_time)
 
-    def guardrail_history(
-        self, names: Names = None, reviews: tuple[int, int] | None = None
-    ) -> Iterator[Row[Any]]:
+    def guardrail_history(self, names: Names = None, reviews: tuple[int, int] | None = None) -> Iterator[Any]:
         return self._rows(guardrails, GUARDRAIL_HISTORY, names, reviews, [])
 
-    def failure_history(self, names: Names = None, newest: int | None = None) -> list[Row[Any]]:
+    def failure_history(self, names: Names = None, newest: int | None = None) -> list[Any]:
         """Oldest first."""
         query = self._select(failures, FAILURE_HISTORY).where(*self._named(failures.c.experiment, names))
         order = (column.desc() for column in failures.primary_key)
         rows = self._connection.execute(query.order_by(*order).limit(newest)).all()
-        return sorted(reversed(rows), key=lambda row: row.failed_at)
+        return sorted(rows[::-1], key=lambda row: row.failed_at)
 
-    def latest(self, names: Names = None) -> dict[str, Row[Any]]:
+    def latest(self, names: Names = None) -> dict[str, Any]:
         """The row of `decision_history` that speaks for each experiment's latest review."""
         same = (
             (decisions.c.experiment == experiments.c.name)
@@ -116,7 +113,7 @@ class Reader:
         names: Names,
         reviews: tuple[int, int] | None,
         order: list[Any],
-    ) -> Iterator[Row[Any]]:
+    ) -> Iterator[Any]:
         query = self._select(table, columns).where(*self._named(table.c.experiment, names))
         if reviews:
             query = query.where(table.c.review.between(*reviews))

@@ -1,0 +1,96 @@
+import csv
+import io
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.project import experiment
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_init_writes_something_that_runs_and_overwrites_nothing(project):
+    assert project.run("init").status == 0
+    assert project.run("check").status == 0
+    assert sorted(path.name for path in project.folder.iterdir()) == ["config.toml", "landing.csv"]
+    assert project.run("run", "--once").status == 0
+    assert project.json("status")[0]["decision"] == "stop"
+    project.config.unlink()
+    project.write("landing.csv", "mine")
+    assert project.run("init").status == 2
+    assert ((project.folder / "landing.csv").read_text(), project.config.exists()) == ("mine", False)
+
+
+def test_the_example_shows_every_decision_in_80_columns(project, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    shutil.copy(ROOT / "config.example.toml", project.config)
+    shutil.copytree(ROOT / "examples", project.folder / "examples")
+    assert project.run("run", "--once").status == 0
+    assert {one["experiment"]: one["decision"] for one in project.json("status")} == {
+        "shop/checkout": "stop",
+        "shop/banner": "abandon",
+        "shop/pricing": "continue",
+        "coaching": "abandon",
+        "landing-page": "stop",
+        "contact-form": "continue",
+        "activity-app": "continue",
+        "reminder": "continue",
+    }
+    for command in (["status"], ["history"], ["history", "--guardrails"], ["check"], ["replay"], ["verify"]):
+        outcome = project.run(*command)
+        assert outcome.status == 0, outcome.err
+        assert max(map(len, outcome.out.splitlines())) <= 80, outcome.out
+
+
+def test_check_shows_sizes_and_no_effect(project):
+    project.declare(source={"where": {"site": "eu"}})
+    project.rows("site,arm,events,n", ("eu", "A", 917, 10_001), ("eu", "B", 1234, 10_002), ("us", "A", 1, 2))
+    text = " ".join(project.run("check").out.split())
+    assert all(words in text for words in ("3 rows read, 1 left out", "A 10,001; B 10,002", "at least 95%"))
+    assert not any(words in text for words in ("917", "1234", "1,234", "3.17"))
+    project.rows("site,arm,events,n", ("eu", "A", "many", 10))
+    assert project.run("check").status == 1
+
+
+def test_reading_before_the_first_run_creates_nothing(project):
+    project.declare()
+    assert (project.json("history"), project.json("status")[0]["state"]) == ([], "new")
+    assert not (project.folder / "monitor.db").exists()
+
+
+def test_an_unknown_name_gets_the_nearest(project):
+    project.declare_all({"landing": experiment()})
+    project.counts((1, 10), (1, 10))
+    project.next_day()
+    for command in ("review", "history", "status", "replay", "check"):
+        outcome = project.run(command, "landng")
+        assert outcome.status == 2
+        assert "did you mean landing" in outcome.err
+
+
+def test_status_forecasts_an_open_test(project):
+    project.declare(source={"rows": "periods"}, rules={"max_samples": 9000})
+    project.rows(
+        "time,arm,events,n",
+        *((f"2027-01-1{day}", arm, e, 500) for day in range(3, 6) for arm, e in (("A", 50), ("B", 54))),
+    )
+    project.next_day()
+    (standing,) = project.json("status")
+    assert 0 < standing["forecast_samples"] <= 7500
+    assert "2027-01-16" < standing["forecast_at"] < "2027-02-01"
+
+
+def test_users_text_stays_text_in_a_spreadsheet_and_a_terminal(project):
+    project.declare(arms=["A", "=1+1\x1b[2J"])
+    project.rows("arm,events,n", ("A", 120, 1000), ("=1+1\x1b[2J", 90, 1000))
+    project.next_day()
+    (row,) = csv.DictReader(io.StringIO(project.run("history", "--format", "csv").out))
+    assert row["arm"].startswith("'=")
+    assert float(row["effect"]) < 0
+    assert "\x1b" not in project.run("history").out + project.run("status").out
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys, monitor.cli.app; print(sorted({'numpy', 'sqlalchemy', 'pydantic', 'rich'} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

@@ -1,0 +1,172 @@
+"""Several arms, guardrails, and data that no rule should be trusted on."""
+
+import numpy as np
+import pytest
+from pytest import approx
+
+THREE = {"arms": ["A", "B", "C"], "rules": {"abandon": {"probability": 0.05}}}
+CRASHES = {"type": "binary", "better": "lower", "threshold": "1pp", "source": {"file": "crashes.csv"}}
+
+
+def by_arm(rows):
+    return {row["arm"]: row["arm_decision"] for row in rows}
+
+
+def test_of_several_winners_the_likeliest_best_is_adopted(project):
+    project.declare(**THREE)
+    project.counts((100, 2000), (150, 2000), (170, 2000))
+    rows = project.review()
+    assert by_arm(rows) == {"B": "abandon", "C": "stop"}
+    draws = np.random.default_rng(1).beta([101, 151, 171], [1901, 1851, 1831], size=(400_000, 3))
+    assert [row["probability_best"] for row in rows] == approx(
+        np.bincount(draws.argmax(1))[1:] / 400_000, abs=0.003
+    )
+
+
+@pytest.mark.parametrize(("maximum", "decision"), [(None, "continue"), (2000, "stop")])
+def test_being_best_is_waived_at_a_maximum(project, maximum, decision):
+    project.declare(arms=["A", "B", "C"], rules={"stop": {"probability_best": 0.9}, "max_samples": maximum})
+    project.counts((100, 2000), (160, 2000), (162, 2000))
+    assert project.review()[0]["decision"] == decision
+
+
+def test_being_best_is_not_waived_when_it_is_the_whole_rule(project):
+    project.declare(rules={"stop": {"probability": None, "probability_best": 0.9}, "max_samples": 2000})
+    project.counts((160, 2000), (100, 2000))
+    assert project.review()[0]["reason"] == "inconclusive"
+
+
+def test_a_dropped_arm_stays_dropped_and_leaves_the_holds(project, webhook):
+    project.settings = {"notify": {"hook": webhook.url}}
+    project.declare(**THREE)
+    project.counts((100, 1000), (105, 1000), (50, 1000))
+    assert by_arm(project.review()) == {"B": "continue", "C": "abandon"}
+    project.counts((300, 3000), (310, 3000), (400, 900))
+    rows = project.review()
+    assert (by_arm(rows), rows[0]["reason"]) == ({"B": "continue", "C": "abandon"}, "collecting")
+    project.counts((600, 6000), (480, 6000))
+    assert project.review()[0]["decision"] == "abandon"
+    assert webhook.types == ["arm.dropped", "decision"]
+
+
+def test_treatments_join_as_the_data_shows_them(project):
+    project.declare(arms=None, control="A", split=False)
+    project.counts((100, 1000), (105, 1000))
+    assert by_arm(project.review()) == {"B": "continue"}
+    project.counts((200, 2000), (205, 2000), (200, 1000))
+    assert by_arm(project.review()) == {"B": "abandon", "C": "stop"}
+    assert project.run("verify").status == 0
+
+
+@pytest.mark.parametrize(
+    ("sizes", "split", "reason"),
+    [
+        ((5_006_000, 4_994_000), None, "stop_rule"),
+        ((10_000, 9_000), None, "split_mismatch"),
+        ((9_000, 1_000), [90, 10], "stop_rule"),
+        ((5_000, 5_000), [90, 10], "split_mismatch"),
+    ],
+)
+def test_the_split_is_held_against_the_plan(project, sizes, split, reason):
+    project.declare(split=split)
+    project.counts((sizes[0] // 10, sizes[0]), (sizes[1] // 5, sizes[1]))
+    assert project.review()[0]["reason"] == reason
+
+
+@pytest.mark.parametrize(("split", "reason"), [(None, "split_mismatch"), (False, "too_early")])
+def test_a_misnamed_arm_is_named_and_never_decided_on(project, split, reason):
+    project.declare(split=split, rules={"max_duration": "1h"})
+    project.rows("arm,events,n", ("A", 90, 1000), ("Beta", 120, 1000))
+    project.next_day()
+    row = project.next_day()
+    assert (row["reason"], row["probability"]) == (reason, None)
+    assert "no data on B" in row["explanation"]
+    assert "not in the plan: Beta" in row["explanation"]
+
+
+def test_counts_that_fell_hold_until_a_person_accepts_them(project):
+    project.declare()
+    project.counts((1000, 10_000), (1000, 10_000))
+    project.review()
+    project.counts((400, 4000), (600, 4000))
+    assert [project.review()[0]["reason"] for _ in range(2)] == ["counts_fell"] * 2
+    assert project.run("amend", "x", "--reason", "bots removed").status == 0
+    assert project.review()[0]["decision"] == "stop"
+
+
+def test_a_breach_abandons_despite_the_split_and_the_minimum_duration(project):
+    project.declare(guardrails={"crashes": CRASHES}, rules={"min_duration": "7d"})
+    project.counts((500, 5000), (600, 4000))
+    project.counts((50, 5000), (400, 4000), name="crashes.csv")
+    (row,) = project.review()
+    assert (row["decision"], row["reason"]) == ("abandon", "guardrail")
+    assert project.sql("SELECT guardrail, state, events_treatment FROM guardrail_history") == [
+        ("crashes", "breached", 400)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("keys", "crashes", "reason"),
+    [
+        ({}, [(10, 1000), (14, 1000)], "stop_rule"),
+        ({"clear": 0.95}, [(10, 1000), (14, 1000)], "guardrail_unclear"),
+        ({"clear": 0.95}, [(10, 1000), (5, 1000)], "stop_rule"),
+        ({"breach": False}, [(10, 1000), (400, 1000)], "stop_rule"),
+        ({}, [(0, 20), (15, 20)], "stop_rule"),  # its own gates are not passed
+        ({}, [(10, 1000)], "guardrail_unread"),
+        ({}, [(10, 1000), ("", 1000)], "guardrail_unread"),
+        ({}, None, "guardrail_unread"),
+    ],
+)
+def test_a_guardrail_bears_on_a_stop(project, keys, crashes, reason):
+    project.declare(guardrails={"crashes": CRASHES | keys})
+    project.counts((90, 1000), (130, 1000))
+    if crashes:
+        project.counts(*crashes, name="crashes.csv")
+    assert project.next_day()["reason"] == reason
+    assert project.run("verify").status == 0
+
+
+def test_a_guardrail_that_stopped_updating_is_unread(project):
+    project.declare(source={"rows": "cumulative"}, guardrails={"crashes": CRASHES})
+    project.rows("time,arm,events,n", ("2027-01-15", "A", 90, 1000), ("2027-01-15", "B", 130, 1000))
+    project.rows(
+        "time,arm,events,n", ("2027-01-02", "A", 9, 100), ("2027-01-02", "B", 9, 100), name="crashes.csv"
+    )
+    row = project.next_day()
+    assert row["reason"] == "guardrail_unread"
+    assert "12 days behind" in row["explanation"]
+
+
+def test_a_ramp_with_a_changing_baseline_shows_no_effect(project):
+    project.declare(split=False, source={"rows": "periods"})
+    periods = [(1, "A", 1800, 9000), (1, "B", 200, 1000), (2, "A", 500, 5000), (2, "B", 500, 5000)]
+    project.rows("time,arm,events,n", *periods)
+    (row,) = project.review()
+    assert (row["effect"], row["probability"]) == approx((0, 0.5), abs=1e-6)
+    assert "periods disagree" in row["explanation"]
+
+
+@pytest.mark.parametrize(("measure", "threshold"), [("difference", 0), ("risk_ratio", 1)])
+def test_pooling_sparse_and_lopsided_periods_is_unbiased(project, measure, threshold):
+    random, rows = np.random.default_rng(3), []
+    for run in range(150):
+        for day, (sizes, rate) in enumerate([((900, 100), 0.006)] * 40 + [((500, 500), 0.003)] * 5):
+            rows += [(run, day, arm, random.binomial(n, rate), n) for arm, n in zip("AB", sizes)]
+    project.declare(
+        for_each=["run"],
+        split=False,
+        outcome={"measure": measure, "threshold": threshold},
+        source={"rows": "periods"},
+    )
+    project.rows("run,time,arm,events,n", *rows)
+    z = np.array([row["posterior_mean"] / row["posterior_sd"] for row in project.review()])
+    assert abs(z.mean()) < 0.25
+    assert z.std() < 1.15
+
+
+def test_estimates_that_disagree_widen_the_standard_error(project):
+    project.declare(arms=None, outcome={"type": "estimate"}, source={"rows": "periods"})
+    project.rows("estimate,se", (1, 1), (9, 1), (2, 1), (12, 1))
+    (row,) = project.review()
+    assert (row["effect"], row["posterior_sd"]) == approx((6, np.std([1, 9, 2, 12], ddof=1) / 2))
