@@ -1,9 +1,54 @@
 """The commands that make pages: report and serve."""
 
+from pathlib import Path
+from typing import Annotated
 
-def report() -> None:
+import typer
+
+from monitor.cli.options import DEFAULT_CONFIG, ConfigPath, Name, OtherStore
+from monitor.errors import MonitorError, UsageError
+
+
+def report(
+    name: Name,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.html", help="The file to write.")],
+    config: ConfigPath = DEFAULT_CONFIG,
+    store: OtherStore = None,
+) -> None:
     """Write an experiment's page as one file."""
+    from monitor.cli.opening import existing_store
+    from monitor.config import load_config
+    from monitor.web import report as reporting
+    from monitor.web.site import Site
+
+    if output.is_file() and output.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"{output} exists and is no page, so it was left alone; name a FILE.html")
+    loaded = load_config(config)
+    with existing_store(loaded.settings, store) as opened:
+        if opened is None:
+            raise MonitorError("there is no store to report from; `monitor run` makes it")
+        page = reporting.report(Site(opened, lambda: loaded, live=store is None), name)
+    try:
+        output.write_bytes(page.encode())
+    except OSError as error:
+        raise UsageError(f"cannot write {output}: {error.strerror}") from None
 
 
-def serve() -> None:
+def serve(config: ConfigPath = DEFAULT_CONFIG, store: OtherStore = None) -> None:
     """Serve the dashboard without the scheduler."""
+    import signal
+
+    from monitor.cli.opening import existing_store, store_at
+    from monitor.config import load_config
+    from monitor.service.logs import start_logging
+    from monitor.web.following import FollowedConfig
+    from monitor.web.server import listen
+    from monitor.web.site import Site
+
+    loaded = load_config(config)
+    start_logging(loaded.settings)
+    if store:
+        with existing_store(loaded.settings, store):  # a mistyped path would show as an empty dashboard
+            pass
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    listen(Site(store_at(loaded.settings, store), FollowedConfig(loaded), live=store is None)).run()

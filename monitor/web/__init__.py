@@ -1,5 +1,5 @@
-"""The dashboard, its JSON API and the one-file report. Nothing here writes to the store."""
+"""The dashboard, its JSON API and the one-file report. Nothing here adds to the record."""
 
-from monitor.web.server import serve, serve_beside
+from monitor.web.server import serve_beside
 
-__all__ = ["serve", "serve_beside"]
+__all__ = ["serve_beside"]

@@ -5,8 +5,7 @@ import socket
 import threading
 from collections.abc import Callable
 
-import waitress
-from waitress.server import BaseWSGIServer, MultiSocketServer
+from waitress.server import BaseWSGIServer, MultiSocketServer, create_server
 
 from monitor.config import Config
 from monitor.errors import MonitorError
@@ -21,16 +20,12 @@ log = logging.getLogger("monitor")
 def serve_beside(store: Store, config: Callable[[], Config], vitals: Vitals) -> None:
     """Returns at once. If the address cannot be had, the log says so and reviews go on."""
     try:
-        server = listen(Site(store, config, vitals))
+        # Connections of its own: only the first to notice a replaced file is told, and the daemon must be.
+        server = listen(Site(Store(store.url), config, vitals))
     except MonitorError as error:
         log.error("%s; reviews go on without the dashboard", error)
     else:
         threading.Thread(target=server.run, name="dashboard", daemon=True).start()
-
-
-def serve(store: Store, config: Callable[[], Config]) -> None:
-    """Returns when interrupted."""
-    listen(Site(store, config)).run()
 
 
 def listen(site: Site) -> BaseWSGIServer | MultiSocketServer:
@@ -47,8 +42,13 @@ def listen(site: Site) -> BaseWSGIServer | MultiSocketServer:
             f"the dashboard cannot listen on {host}:{settings.port} ({cause}); choose another `web.listen`"
         ) from None
     # poll, since select fails once a busy daemon has more than 1,024 files open.
-    server = waitress.create_server(
-        create_app(site), sockets=[listener], ident="monitor", max_request_body_size=1, asyncore_use_poll=True
+    server = create_server(
+        create_app(site),
+        sockets=[listener],
+        ident="monitor",
+        threads=8,
+        max_request_body_size=4_096,
+        asyncore_use_poll=True,
     )
     log.info("the dashboard is at http://%s:%d", host, listener.getsockname()[1])
     return server

@@ -1,0 +1,47 @@
+"""Who may ask, and what a browser may do with the answer."""
+
+import hashlib
+import hmac
+from urllib.parse import urlsplit
+
+from flask import Request, Response
+
+from monitor.config.settings import Settings, is_loopback
+from monitor.web.assets import PLOTLY_STYLES
+
+HEADERS = {
+    "Content-Security-Policy": (
+        f"default-src 'none'; script-src 'self'; style-src 'self' {PLOTLY_STYLES}; img-src 'self' data:; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def refusal(request: Request, settings: Settings) -> Response | None:
+    if not settings.password:
+        if _names_loopback(request.host):
+            return None
+        # Another site's script can reach us by pointing its own name at 127.0.0.1.
+        message = "This dashboard answers only as localhost. To use another name, set `web.password`.\n"
+        return Response(message, 403, mimetype="text/plain")
+    if request.path == "/healthz" or _knows(request, settings.password):
+        return None
+    challenge = {"WWW-Authenticate": 'Basic realm="monitor", charset="UTF-8"'}
+    return Response("Give any user name, and `web.password`.\n", 401, challenge, mimetype="text/plain")
+
+
+def _names_loopback(host: str) -> bool:
+    try:
+        return is_loopback(urlsplit(f"//{host}").hostname or "")
+    except ValueError:
+        return False
+
+
+def _knows(request: Request, password: str) -> bool:
+    given = request.authorization
+    offered = "" if given is None else given.password or given.token or ""
+    # Digests have one length, so the time taken does not tell the password's.
+    return hmac.compare_digest(*(hashlib.sha256(text.encode()).digest() for text in (offered, password)))

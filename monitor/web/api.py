@@ -1,0 +1,130 @@
+"""The same data as JSON, under the views' names."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from flask import Blueprint, Response, abort, request
+
+from monitor.plan import words
+from monitor.plan.columns import DECISION_HISTORY, FAILURE_HISTORY, GUARDRAIL_HISTORY
+from monitor.plan.experiment import matching
+from monitor.plan.export import csv_lines
+from monitor.store import Reader, Store
+from monitor.store.draft import Head
+from monitor.web import calculator
+from monitor.web.rendering import to_json
+from monitor.web.routing import LARGEST, asked_dossier, asked_overview, site, whole
+
+CHUNK = 1_000  # reviews read at a time, so that a slow download holds no connection and little memory
+
+Rows = Iterable[Sequence[Any]]
+
+api = Blueprint("api", __name__, url_prefix="/api")
+
+
+def json(value: object, status: int = 200) -> Response:
+    return Response(to_json(value), status, mimetype="application/json")
+
+
+@api.get("/")
+def index() -> Response:
+    of_one = ("experiments", "history", "guardrails", "failures", "charts")
+    return json(["/api/experiments", *(f"/api/{part}/NAME" for part in of_one), "/api/calculator"])
+
+
+@api.get("/experiments")
+def experiments() -> Response:
+    overview = asked_overview()._asdict()
+    lines = overview.pop("lines")
+    return json(overview | {"experiments": [line.detail | {"group": line.group} for line in lines]})
+
+
+@api.get("/experiments/<name:name>")
+def experiment(name: str) -> Response:
+    dossier = asked_dossier(name)
+    keys = ("version", "at", "who", "reason", "changes", "seen")
+    return json(
+        dossier.detail
+        | {
+            "arms": dossier.rows,
+            "guardrails": dossier.guardrails,
+            "plan": words.describe(dossier.plan, dossier.head.outcome_name),
+            "versions": [{key: one.entry.get(key) for key in keys} for one in dossier.versions.values()],
+        }
+    )
+
+
+@api.get("/charts/<name:name>")
+def charts(name: str) -> Response:
+    from monitor.web.figures import figures
+
+    return json(figures(site().store, asked_dossier(name)))
+
+
+@api.get("/history/<name:name>")
+def history(name: str) -> Response:
+    return _table(f"{name}-history", DECISION_HISTORY, _reviews(name, Reader.history))
+
+
+@api.get("/guardrails/<name:name>")
+def guardrails(name: str) -> Response:
+    return _table(f"{name}-guardrails", GUARDRAIL_HISTORY, _reviews(name, Reader.guardrail_history))
+
+
+@api.get("/failures/<name:name>")
+def failures(name: str) -> Response:
+    rows = []
+    if names := [head.name for head in _heads(name)]:
+        with site().store.read() as reader:
+            rows = reader.failure_history(names)
+    return _table(f"{name}-failures", FAILURE_HISTORY, rows)
+
+
+@api.get("/calculator")
+def calculate() -> Response:
+    try:
+        return json(calculator.answer(request.args))
+    except ValueError as error:
+        # A browser logs a 400 as a fault, and half-typed input is none.
+        return json({"error": str(error)}, 200 if "X-Typing" in request.headers else 400)
+
+
+def _heads(name: str) -> list[Head]:
+    """A template means all of its own."""
+    head = asked_dossier(name).head
+    if not head.is_template:
+        return [head] if head.revision else []
+    with site().store.read() as reader:
+        return sorted(reader.heads(matching([name], reader.names())), key=lambda head: head.name)
+
+
+def _reviews(name: str, read: Callable[[Reader, list[str], tuple[int, int]], Rows]) -> Rows:
+    def rows(store: Store, heads: list[Head], first: int, last: int) -> Iterator[Sequence[Any]]:
+        for head in heads:
+            for start in range(first, min(last, head.reviews) + 1, CHUNK):
+                with store.read() as reader:
+                    chunk = list(read(reader, [head.name], (start, min(start + CHUNK - 1, last))))
+                yield from chunk
+
+    return rows(site().store, _heads(name), whole("first", 1), whole("last", LARGEST))
+
+
+def _table(title: str, columns: Sequence[str], rows: Rows) -> Response:
+    form = request.args.get("format", "json")
+    if form not in ("json", "csv"):
+        abort(400, "`format` must be json or csv.")
+    if form == "json":
+        return Response(_json_list(columns, iter(rows)), mimetype="application/json")
+    stem = re.sub(r"[^A-Za-z0-9_-]+", "-", title)
+    saved_as = {"Content-Disposition": f'attachment; filename="{stem}.csv"'}
+    return Response(csv_lines(columns, rows), headers=saved_as, mimetype="text/csv")
+
+
+def _json_list(columns: Sequence[str], rows: Iterator[Sequence[Any]]) -> Iterator[bytes]:
+    opening = b"["
+    while chunk := [dict(zip(columns, row)) for row in islice(rows, CHUNK)]:
+        yield opening + to_json(chunk)[1:-1]
+        opening = b","
+    yield b"[]" if opening == b"[" else b"]"

@@ -1,0 +1,83 @@
+"""Posteriors as curves. Each is the slope of the very probability that the rules and the calculator use."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.evidence import Array
+from monitor.plan import words
+from monitor.plan.model import ConjugatePrior, Outcome
+from monitor.web.drawing import Chart, Layer, effect_axis, layer
+
+STEPS = 120
+REACH = 5.0  # standard deviations each way
+FAINT = 1e-3  # of the peak; the tails beyond are left out
+
+Beyond = Callable[[Array], Array]  # the probability at each of (threshold, curve), on the analysis scale
+
+
+class Curve(NamedTuple):
+    """In the units shown. The area under it is 1, on the log scale for a ratio."""
+
+    x: Array
+    y: Array
+
+
+def curves_of(outcome: Outcome, beyond: Beyond, mean: Array, sd: Array) -> list[Curve | None]:
+    """One for each mean and SD; None where there is no posterior, or it is too narrow for floats to draw."""
+    least, most = _possible(outcome)
+    axis = effect_axis(outcome)
+    with np.errstate(all="ignore"):
+        edges = np.linspace(
+            np.maximum(mean - REACH * sd, least), np.minimum(mean + REACH * sd, most), STEPS + 1
+        )
+        along = edges if axis.log else outcome.scale.to_natural(edges) * axis.factor
+        height = np.abs(np.diff(beyond(edges), axis=0)) / np.diff(along, axis=0)
+        middle = (along[1:] + along[:-1]) / 2
+        return [_trimmed(np.exp(x) if axis.log else x, y) for x, y in zip(middle.T, height.T)]
+
+
+def _possible(outcome: Outcome) -> tuple[float, float]:
+    """Just inside the ends, on the analysis scale, as a threshold must be."""
+    if outcome.measure == "correlation":
+        return -15, 15
+    if outcome.scale.is_ratio:
+        return -700, 700
+    if not isinstance(outcome.prior, ConjugatePrior):
+        return -np.inf, np.inf
+    most = 1 - 1e-15 if outcome.of_rates else np.inf
+    return -most if outcome.has_control else 1e-300, most
+
+
+def _trimmed(x: Array, y: Array) -> Curve | None:
+    if not (np.isfinite(y).all() and y.any()):
+        return None
+    first, last = np.flatnonzero(y > FAINT * y.max())[[0, -1]]
+    return Curve(x[first : last + 1], y[first : last + 1])
+
+
+def posterior_chart(outcome: Outcome, curves: Sequence[Curve | None], labels: Sequence[str]) -> Chart:
+    """Each treatment's curve, shaded on the better side of the threshold."""
+    axis, layers = effect_axis(outcome), []
+    threshold = outcome.threshold * axis.factor
+    for arm, (curve, label) in enumerate(zip(curves, labels)):
+        if curve:
+            area = _beyond(curve, threshold, outcome.higher)._asdict()
+            layers.append(layer("line", label, arm, arm=arm, **curve._asdict()))
+            layers.append(layer("area", words.inequality(outcome), arm, arm=arm, **area))
+    layers.append(
+        layer("divider", f"Threshold {words.effect(outcome, outcome.threshold)}", "ink", at=[threshold])
+    )
+    return curve_chart(outcome, layers)
+
+
+def curve_chart(outcome: Outcome, layers: list[Layer]) -> Chart:
+    spread = [np.asarray(one.get("x", one.get("at")), dtype=float) for one in layers]
+    return {"x": effect_axis(outcome).around(np.empty(0), *spread, margin=0.03), "y": None, "layers": layers}
+
+
+def _beyond(curve: Curve, threshold: float, higher: bool) -> Curve:
+    x = np.unique(np.append(curve.x, np.clip(threshold, curve.x[0], curve.x[-1])))
+    x = x[x >= threshold if higher else x <= threshold]
+    return Curve(x, np.interp(x, *curve))

@@ -1,0 +1,84 @@
+"""`/healthz` and Prometheus's `/metrics`. No label names an experiment, so their number is bounded."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from monitor.errors import StoreError
+from monitor.service.status import STATES
+from monitor.service.vitals import Vitals
+from monitor.store import outbox
+from monitor.web.site import Site
+
+
+def complaint(site: Site) -> str | None:
+    """None while healthy. Anyone may read it."""
+    if site.vitals:
+        return site.vitals.complaint()
+    try:
+        if not site.opened() or site.store.revision():
+            return None
+    except StoreError:
+        pass
+    return "the store cannot be used"
+
+
+def metrics(site: Site) -> bytes:
+    registry = CollectorRegistry()
+    registry.register(_Readings(site))
+    ProcessCollector(registry=registry)
+    return generate_latest(registry)
+
+
+@dataclass(eq=False)
+class _Readings(Collector):
+    site: Site
+
+    def collect(self) -> Iterator[Metric]:
+        yield _gauge("healthy", "Whether /healthz answers 200.", complaint(self.site) is None)
+        if self.site.vitals:
+            yield from _of_scheduler(self.site.vitals)
+        try:
+            stored = _of_store(self.site)
+        except StoreError:
+            stored = []
+        yield _gauge("store_up", "Whether the store answered this scrape.", bool(stored))
+        yield from stored
+
+
+def _of_scheduler(vitals: Vitals) -> Iterator[Metric]:
+    reviews = CounterMetricFamily("monitor_reviews", "Reviews logged.", labels=["decision", "reason"])
+    for labels, count in sorted(dict(vitals.reviews).items()):
+        reviews.add_metric(labels, count)
+    yield reviews
+    yield CounterMetricFamily("monitor_failures", "Pulls that gave no decision.", vitals.failures)
+    yield _gauge("seconds_since_tick", "Since the scheduler last ticked.", vitals.silence)
+    yield _gauge("review_lateness_seconds", "Of the latest batch's latest review.", vitals.lateness)
+    yield _gauge("pulls_running", "Sources being read.", vitals.pulls_running)
+    yield _gauge("config_error", "Whether an edited config was refused.", vitals.config_error)
+
+
+def _of_store(site: Site) -> list[Metric]:
+    states = dict.fromkeys(STATES, 0) | Counter(one.state for one in site.standings())
+    undelivered = Counter(dict.fromkeys(site.config().settings.channels, 0))
+    for backlog in outbox.backlog(site.store) if site.opened() else ():
+        undelivered[backlog.channel] += backlog.undelivered
+    return [
+        _by("state", "experiments", "Experiments, by state.", states),
+        _by("channel", "undelivered_messages", "Notifications still to be delivered.", undelivered),
+    ]
+
+
+def _gauge(name: str, meaning: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"monitor_{name}", meaning, float(value))
+
+
+def _by(label: str, name: str, meaning: str, counts: Mapping[str, int]) -> Metric:
+    family = GaugeMetricFamily(f"monitor_{name}", meaning, labels=[label])
+    for value, count in counts.items():
+        family.add_metric([value], count)
+    return family

@@ -1,0 +1,96 @@
+"""Every experiment, with those that need a person first."""
+
+import time
+from collections import Counter
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from monitor.plan.experiment import declaration_of
+from monitor.plan.model import Outcome
+from monitor.plan.units import DAY
+from monitor.service.registry import Plans
+from monitor.service.status import STATES, Standing, details
+from monitor.store import outbox
+from monitor.web.dossier import read_versions
+from monitor.web.site import Site
+
+PAGE = 50
+RECENT = 14 * DAY  # for so long, a decision is news
+
+GROUPS = {
+    "attention": "Needs attention",
+    "decided": "Recently decided",
+    "running": "Running",
+    "waiting": "Waiting",
+    "ended": "Ended earlier",
+    "paused": "Paused",
+}
+_TROUBLE = STATES[: STATES.index("ended")]
+
+
+class Line(NamedTuple):
+    group: str
+    detail: dict[str, Any]
+    outcome: Outcome | None  # of the plan that its latest review was made under
+
+
+class Overview(NamedTuple):
+    counts: Counter[str]  # by group, of all that match the search
+    total: int  # of those in the chosen group
+    page: int
+    pages: int
+    lines: list[Line]
+
+
+def read_overview(site: Site, search: str, group: str | None, page: int, size: int = PAGE) -> Overview:
+    store, now = site.opened(), time.time()
+    unheard = {one.experiment for one in outbox.backlog(store) if one.error} if store else set()
+    grouped: dict[str, list[Standing]] = {name: [] for name in GROUPS}
+    for one in _matching(site.standings(), search.casefold().split()):
+        grouped[_group(one, unheard, now)].append(one)
+    grouped["attention"].sort(key=lambda one: STATES.index(one.state))
+    for decided in ("decided", "ended"):
+        grouped[decided].sort(key=lambda one: -(one.reviewed_at or 0))
+    chosen = [(name, one) for name in GROUPS if group in (None, name) for one in grouped[name]]
+    pages = max(-(-len(chosen) // size), 1)
+    page = min(max(page, 1), pages)
+    shown = chosen[(page - 1) * size : page * size]
+    counts = Counter({name: len(members) for name, members in grouped.items()})
+    return Overview(counts, len(chosen), page, pages, _lines(site, shown))
+
+
+def _matching(found: list[Standing], terms: list[str]) -> list[Standing]:
+    for term in terms:
+        found = [one for one in found if term in f"{one.name} {one.description or ''}".casefold()]
+    return found
+
+
+def _group(one: Standing, unheard: Collection[str], now: float) -> str:
+    not_working = one.state == "running" and one.decision == "abandon"
+    if one.state in _TROUBLE or not_working or one.name in unheard:
+        return "attention"
+    if one.state == "ended" and now - (one.reviewed_at or 0) < RECENT:
+        return "decided"
+    return "waiting" if one.state == "new" else one.state
+
+
+def _lines(site: Site, shown: list[tuple[str, Standing]]) -> list[Line]:
+    chosen, store = [one for _, one in shown], site.opened()
+    found = details(store, chosen)
+    outcomes = _outcomes(site, chosen, found) if store else {}
+    return [Line(group, detail, outcomes.get(one.name)) for (group, one), detail in zip(shown, found)]
+
+
+def _outcomes(site: Site, chosen: list[Standing], found: list[dict[str, Any]]) -> dict[str, Outcome]:
+    plans, experiments, outcomes = Plans(site.store), site.config().experiments, {}
+    with site.store.read() as reader:
+        in_force = dict(reader.head_columns(["name", "plan_version"], [one.name for one in chosen]))
+        for one, detail in zip(chosen, found):
+            if detail["plan_version"] is None or one.plan is None:
+                continue
+            if detail["plan_version"] == in_force.get(one.name):
+                plan = plans.in_force(declaration_of(one.name, experiments), one.plan)
+            else:
+                plan = read_versions(reader, one.name)[detail["plan_version"]].plan
+            outcomes[one.name] = plan.policy.outcome
+    return outcomes

@@ -1,0 +1,79 @@
+"""The latest review's posteriors, worked out again from the evidence that it logged."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from monitor.evidence import Array, Evidence, Moments
+from monitor.plan.analysis import Analysis
+from monitor.plan.case import Seen
+from monitor.plan.model import ConjugatePrior
+from monitor.plan.points import Point
+from monitor.plan.progress import Progress
+from monitor.plan.reviews import decide, stack
+from monitor.plan.timeline import Snapshot
+from monitor.stats.normal import normal_posterior
+from monitor.web.curves import Curve, curve_chart, curves_of, posterior_chart
+from monitor.web.dossier import Dossier, Row
+from monitor.web.drawing import Chart, layer
+
+
+def posterior_charts(dossier: Dossier, review: Row) -> dict[str, Chart]:
+    analysis, labels = _analysis(dossier, review), [row["arm"] or "Posterior" for row in dossier.rows]
+    if not np.allclose(analysis.posterior.posterior_sd[0], _logged(dossier, "posterior_sd"), 1e-6, 0, True):
+        return {"posterior": _from_summary(dossier, labels)}
+    charts = {"posterior": posterior_chart(dossier.outcome, _curves(analysis), labels)}
+    return charts | ({"arms": _each_arm(analysis, review["arms"])} if dossier.outcome.has_control else {})
+
+
+def _analysis(dossier: Dossier, review: Row) -> Analysis:
+    policy = dossier.judged_by.policy
+    snapshots = [Snapshot(arms, scatter, None, None) for arms, scatter in review["evidence"]]
+    if not policy.ongoing or dossier.rows[0]["plan_version"] != dossier.head.plan_version:
+        return Analysis(policy.outcome, stack(snapshots[:1]), intervals=False)
+    # A monitor logs its totals, and judges those since the last change: its memory knows which they are.
+    seen = Seen(Point(*review["point"]), review["arms"], snapshots, {}, [])
+    return decide(policy, [Progress.from_json(dossier.head.progress).memory], [seen])[0].analysis
+
+
+def _logged(dossier: Dossier, column: str) -> Array:
+    return np.array([row[column] for row in dossier.rows], dtype=float)
+
+
+def _curves(analysis: Analysis) -> list[Curve | None]:
+    def beyond(thresholds: Array) -> Array:
+        return analysis.posterior_at(thresholds[:, np.newaxis]).probability[:, 0]
+
+    posterior = analysis.posterior
+    return curves_of(analysis.outcome, beyond, posterior.posterior_mean[0], posterior.posterior_sd[0])
+
+
+def _from_summary(dossier: Dossier, labels: list[str]) -> Chart:
+    """For when an amendment or a new release keeps the logged posterior from being worked out again."""
+    outcome, mean, sd = dossier.outcome, _logged(dossier, "posterior_mean"), _logged(dossier, "posterior_sd")
+    curves = curves_of(
+        outcome, lambda at: normal_posterior(mean, sd, outcome.scale, at, True).probability, mean, sd
+    )
+    note = "Drawn as a normal curve, from the logged mean and SD."
+    return posterior_chart(outcome, curves, labels) | {"note": note}
+
+
+def _each_arm(analysis: Analysis, names: list[str]) -> Chart:
+    """Every arm as a group of its own, the control too."""
+    outcome, arms = analysis.outcome, analysis.evidence.arms.values
+    level = replace(
+        outcome,
+        measure="level",
+        threshold=0.5,
+        prior=outcome.prior if isinstance(outcome.prior, ConjugatePrior) else None,
+        adjustment="denominator" if outcome.adjustment == "denominator" else None,
+    )
+    alone = Evidence(Moments(np.concatenate([arms[:, :1], arms], axis=1)))
+    control, *treatments = _curves(Analysis(level, alone, intervals=False))
+    layers = [layer("line", f"{names[0]} (control)", "ink", **control._asdict())] if control else []
+    for arm, curve in enumerate(treatments):
+        if curve:
+            layers.append(layer("line", names[arm + 1], arm, arm=arm, **curve._asdict()))
+    adjusted = outcome.normal_prior or outcome.adjustment == "covariate" or analysis.disagree.any()
+    note = "These are the plain totals; the effect also allows for the prior, a covariate or the periods."
+    return curve_chart(level, layers) | {"note": note if adjusted else None}

@@ -1,0 +1,137 @@
+"use strict";
+// Draws the server's charts (see drawing.py) with Plotly, in the style sheet's colours.
+
+const ARM_COLOURS = 6; // with more arms than this, all but the chosen one are grey
+const SHAPES = { rule: "hv", centre: "hv", limits: "hvh" };
+const DASHES = { rule: "5px,4px", dotted: "2px,3px", limits: "2px,3px" };
+const darkMode = matchMedia("(prefers-color-scheme: dark)");
+
+function themeColour(name) {
+  return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+}
+
+function translucent(hex, opacity) {
+  return `rgba(${hex.match(/\w\w/g).map((pair) => parseInt(pair, 16))},${opacity})`;
+}
+
+// Plotly reads tags and entities in labels.
+function asText(label) {
+  return label.replace(/[&<>%$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
+}
+
+// A layer as it appears with this arm brought forward, or nothing if it does not.
+function dressed(layer, { arms = [null], chosen = 0 }) {
+  const behind = layer.arm !== undefined && layer.arm !== chosen;
+  if (behind && (layer.alone || layer.kind !== "line")) return [];
+  const crowded = arms.length > ARM_COLOURS && layer.arm !== undefined && !layer.alone;
+  let name = typeof layer.colour === "number" ? `arm-${crowded ? 0 : layer.colour}` : layer.colour;
+  if (crowded && behind) name = "faint";
+  const own = layer.alone && arms.length > 1 ? `${layer.label} ${arms[chosen]}` : layer.label;
+  return [{ ...layer, behind, label: own, key: name === "faint" ? "Other arms" : own, colour: themeColour(name) }];
+}
+
+function traces(layer, times, format) {
+  const { kind, colour } = layer;
+  const x = layer.x ?? times;
+  const width = layer.behind ? 1.2 : { line: 2.2, dotted: 2 }[kind] ?? 1.4;
+  const line = { color: colour, width, dash: DASHES[kind], shape: SHAPES[kind] };
+  const hovertemplate = `%{y:.4~g}${format.suffix}<extra>%{meta}</extra>`;
+  const base = { x, y: layer.y, mode: "lines", line, name: asText(layer.label), meta: asText(layer.label), hovertemplate };
+  const silent = { hovertemplate: "", hoverinfo: "skip" };
+  const few = layer.y?.filter((value) => value !== null).length <= 40;
+  switch (kind) {
+    case "divider":
+      return [];
+    case "area":
+      return [{ ...base, ...silent, mode: "none", fill: "tozeroy", fillcolor: translucent(colour, 0.28) }];
+    case "band":
+      if (x.length === 1) return [{ ...base, ...silent, y: layer.lower, error_y: whiskers({ ...layer, y: layer.lower }) }];
+      return [
+        { ...base, y: layer.lower, line: { ...line, width: 0 }, meta: "95% from" },
+        { ...base, y: layer.upper, line: { ...line, width: 0 }, meta: "95% to", fill: "tonexty", fillcolor: translucent(colour, 0.17) },
+      ];
+    case "limits":
+      return [layer.lower, layer.upper].map((y) => ({ ...base, y, connectgaps: true }));
+    case "points":
+      return [{ ...base, ...silent, mode: "markers", cliponaxis: false,
+        marker: { color: colour, symbol: layer.symbol, size: 12, line: { color: themeColour("card"), width: 1 } } }];
+    case "periods":
+      return [{ ...base, mode: "markers", meta: "Period", marker: { color: colour, size: x.length > 200 ? 3 : 6 },
+        error_y: { ...whiskers(layer), visible: x.length <= 200 } }];
+    case "line":
+      if (layer.x) return [{ ...base, hovertemplate: `%{x:.4~g}${format.along}<extra>%{meta}</extra>` }];
+      return [{ ...base, mode: few && !layer.behind || x.length === 1 ? "lines+markers" : "lines", marker: { size: x.length === 1 ? 9 : 5 } }];
+    default:
+      return x.length === 1 ? [{ ...base, ...silent }] : [{ ...base, ...(layer.x ? silent : {}) }];
+  }
+}
+
+function whiskers({ y, lower, upper, colour }) {
+  const gaps = (ends) => ends.map((end, at) => (end === null ? null : Math.abs(end - y[at])));
+  return { array: gaps(upper), arrayminus: gaps(lower), width: 0, thickness: 1.5, color: translucent(colour, 0.4) };
+}
+
+// Lines across the whole chart: dividers, and rules that have only one review to run through.
+function shapes(layer, times) {
+  const line = { color: layer.colour, width: 1.4, dash: DASHES.rule };
+  if (layer.kind === "divider") return layer.at.map((x) => ({ type: "line", line, x0: x, x1: x, yref: "paper", y0: 0, y1: 1 }));
+  if (layer.kind !== "rule" || times?.length !== 1) return [];
+  return [{ type: "line", line, xref: "paper", x0: 0, x1: 1, y0: layer.y[0], y1: layer.y[0] }];
+}
+
+function axis({ title, type, suffix = "", range, values }) {
+  const shown = { type, ticksuffix: suffix, automargin: true, zeroline: false, gridcolor: themeColour("grid"), linecolor: themeColour("line") };
+  if (title) shown.title = { text: asText(title), standoff: 8 };
+  if (range) shown.range = type === "log" ? range.map(Math.log10) : range;
+  if (type === "log" && range) Object.assign(shown, logTicks(range, suffix));
+  if (type === "linear") shown.exponentformat = "power", shown.minexponent = 7;
+  if (values?.length === 1) Object.assign(shown, { tickvals: values, ticktext: [String(values[0]).replace(" 00:00:00", "")] });
+  return shown;
+}
+
+// Plotly labels a log axis with bare digits between the powers of ten, which is easy to misread.
+function logTicks([low, high], suffix) {
+  const decades = Math.log10(high / low);
+  if (decades < 0.7) return {};
+  const stride = Math.ceil(decades / 6);
+  const tickvals = [];
+  for (let power = Math.floor(Math.log10(low)); 10 ** power <= high; power += stride) {
+    for (const lead of decades < 2.2 ? [1, 2, 5] : [1]) tickvals.push(Number(`${lead}e${power}`));
+  }
+  return { tickvals, ticktext: tickvals.map((value) => `${value}${suffix}`) };
+}
+
+function drawKey(list, layers) {
+  const named = new Map(layers.map((layer) => [layer.key, layer]));
+  list.replaceChildren(...[...named].map(([text, layer]) => {
+    const item = Object.assign(document.createElement("li"), { textContent: text, className: `${layer.kind} ${layer.symbol ?? ""}` });
+    item.style.setProperty("--colour", layer.colour);
+    return item;
+  }));
+}
+
+// `view` may give the arms' names, the chosen arm, and the time axis of a chart that has no x of its own.
+function drawChart(figure, chart, view = {}) {
+  const layers = chart.layers.flatMap((layer) => dressed(layer, view));
+  const across = chart.x ?? view.time;
+  const format = { suffix: chart.y?.suffix ?? "", along: across.suffix ?? "" };
+  const touch = matchMedia("(pointer: coarse)").matches; // dragging must scroll the page
+  const font = { family: getComputedStyle(document.body).fontFamily, size: 11.5, color: themeColour("muted") };
+  const layout = {
+    font,
+    showlegend: false,
+    margin: { l: 4, r: 10, t: 8, b: 28 },
+    paper_bgcolor: "rgba(0,0,0,0)",
+    plot_bgcolor: "rgba(0,0,0,0)",
+    dragmode: touch || chart.x ? false : "zoom",
+    hovermode: chart.x || view.arms?.length > ARM_COLOURS ? "closest" : "x unified",
+    hoverlabel: { bgcolor: themeColour("card"), bordercolor: themeColour("faint"), namelength: -1, font: { ...font, color: themeColour("ink") } },
+    xaxis: { ...axis(across), showgrid: false, showline: true, ticks: "outside", tickcolor: themeColour("line"), nticks: 7, tickangle: 0, spikethickness: 1, spikecolor: themeColour("faint") },
+    yaxis: chart.y ? axis(chart.y) : { visible: false, rangemode: "tozero" },
+    shapes: layers.flatMap((layer) => shapes(layer, across.values)),
+  };
+  drawKey(figure.querySelector(".key"), layers);
+  const inOrder = [...layers].sort((first, second) => second.behind - first.behind);
+  const data = inOrder.flatMap((layer) => traces(layer, across.values, format));
+  return Plotly.react(figure.querySelector(".plot"), data, layout, { displayModeBar: false, responsive: true, showTips: false });
+}
