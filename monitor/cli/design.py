@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from monitor.design.optimize import Goal
     from monitor.design.study import Study
     from monitor.plan.experiment import Experiment
-    from monitor.plan.model import Plan
 
 
 def _option(metavar: str, text: str, **limits: Any) -> Any:
@@ -70,9 +69,7 @@ def design(
     elif form == Format.csv:
         output.data(form, COLUMNS, study.rows)
     else:
-        _show(plan, study, assumed=reviews is None and (per_review is None or bool(study.scenario.limit)))
-        if optimize:
-            _propose(experiment, study, goal)
+        _show(experiment, study, goal)
 
 
 def _find(experiments: "dict[str, Experiment]", name: str) -> "Experiment":
@@ -102,71 +99,18 @@ def _goal(
     return goal
 
 
-def _show(plan: "Plan", study: "Study", assumed: bool) -> None:
+def _show(experiment: "Experiment", study: "Study", goal: "Goal") -> None:
     from monitor.cli import output
-    from monitor.plan import units, words
-
-    scenario, (_, method, reviews) = study.scenario, study.found
-    numeric = scenario.clock.numeric
-    pace = f" of {units.figure(scenario.per_review)} samples per arm" if scenario.counted else ""
-    if len(set(scenario.sizes) - {0}) > 1:
-        pace = pace.replace("per arm", "in the smallest arm")
-    step = "one step of `time` apart" if numeric else str(plan.schedule)
-    guess = (
-        " That number is assumed: give --reviews to change it."
-        if assumed and not scenario.rules.max_duration
-        else ""
-    )
-    output.say(f"Up to {reviews:,} review{'s' * (reviews != 1)}{pace}, {step}.{guess}")
-    names: dict[float, list[str]] = {}
-    for name, effect in study.effects.items():
-        names.setdefault(effect, []).append(name)
-    rows = {
-        effect: [
-            f"{words.effect(scenario.outcome, effect)} ({', '.join(names[effect])})",
-            *(f"{100 * chance:.1f}%" for chance in chances),
-            "-" if samples is None else units.figure(samples),
-            units.span(round(duration, 1), numeric),
-        ]
-        for effect, *chances, samples, _, duration in study.rows
-    }
-    print()
-    header = ("True effect", "Stop", "Abandon", "Inconclusive", "Samples", "Time")
-    output.table(header, list(rows.values()), right=range(1, 6))
-    print()
-    false_stops = study.found.rates[list(study.effects).index("threshold")].stop
-    output.say(
-        f"The false-stop rate, at the threshold, is {units.percent(false_stops)}. Samples and time are means. "
-        f"The chances are {method.how}, and good to about {100 * method.error(0.5):.1g} points."
-    )
-    for note in _notes(plan, study):
-        output.say(note)
-
-
-def _notes(plan: "Plan", study: "Study") -> list[str]:
-    policy, treatments = plan.policy, study.scenario.treatments
-    notes = {
-        f"All {treatments} treatments have the row's effect, and a stop adopts any one of them.": treatments
-        > 1,
-        "One treatment is assumed; give --arms for more.": plan.open_arms and treatments == 1,
-        "Inconclusive includes experiments that are still running.": study.scenario.limit
-        and not policy.rules.max_samples,
-        'For an ongoing monitor, these are its first reading: "working", "not working" or none.': policy.ongoing,
-        "Guardrails are taken not to interfere; `monitor check` says how often they would.": policy.guardrails,
-    }
-    return [note for note, applies in notes.items() if applies]
-
-
-def _propose(experiment: "Experiment", study: "Study", goal: "Goal") -> None:
-    from monitor.cli import output
+    from monitor.design import wording
     from monitor.design.spelling import toml
-    from monitor.plan.units import figure
 
-    record, fixed = study.record, study.fixed_horizon or 0
-    share = (study.rows[0][4] + study.rows[-1][4]) / 2 / fixed
-    tables = {"outcome.prior": record["prior"]} if goal.free_prior else {}
-    output.say(
-        f"A single look with these error rates needs {figure(fixed)} samples per arm. Over the first and last "
-        f"rows, these rules need {share:.0%} of that. Put this in place of the experiment's `rules` table:"
-    )
-    print(f"\n{toml(experiment.name, tables | {'rules': record['rules']})}")
+    output.say(wording.pace(experiment.plan, study))
+    print()
+    output.table(wording.HEADER, wording.table(study), right=range(1, len(wording.HEADER)))
+    print()
+    output.say(wording.notes(experiment.plan, study))
+    if study.fixed_horizon:
+        prior = {"outcome.prior": study.record["prior"]} if goal.free_prior else {}
+        print()
+        output.say(wording.saving(study))
+        print(f"\n{toml(experiment.name, prior | {'rules': study.record['rules']})}")

@@ -52,7 +52,8 @@ class _Line:
         low, high = self.scenario.sampling.bounds
         if self.scenario.outcome.type == "continuous" and self.scenario.outcome.scale.is_ratio:
             low = 1e-9 * self.truth[0]
-        return np.clip(values, low, high)
+        possible: Array = np.clip(values, low, high)
+        return possible
 
     def as_normal(self, scores: Array) -> Array:
         """The normal scores with the same tails, allowing for skewed counts (by a cube root)."""

@@ -17,18 +17,17 @@ from monitor.plan.analysis import DEFAULT_MIN_EVENTS
 from monitor.plan.model import ConjugatePrior
 from monitor.plan.outcomes import TYPES
 
-_PLENTY = 600  # events by the last review, from which counts are as good as normal
-_FEWEST_SAMPLES = 20  # at the first review that counts, for an SD to be as good as known
+_GOOD, _FAIR, _ROUGH = 0.002, 0.015, 0.04  # slacks; a fair one is as good as an affordable simulation's
 _MOST_CELLS = 2e7
 _MOST_SIMULATED_REVIEWS = 250
-_COMPARISONS = 250_000  # that one effect's simulation may make in the normal model
+_COMPARISONS = 300_000  # that one effect's simulation may make in the normal model
 _EXACT_COST = 5  # of an exact posterior, in such comparisons
 
 
 class Method(NamedTuple):
     name: str  # "integration" or "simulation"
     how: str
-    slack: float = 0.0  # a rate's error, as a share of √(rate (1 − rate))
+    slack: float  # a rate's error, over √(rate (1 − rate))
     runs: int | None = None
 
     def error(self, rate: float) -> float:
@@ -42,77 +41,84 @@ class Operating(NamedTuple):
     reviews: int  # at most
 
 
-_EXACT = Method("integration", "summed over every count that can occur", 1e-4)
-_NORMAL = Method("integration", "integrated in the normal model", 2e-4)
-_NEARLY_NORMAL = _NORMAL._replace(slack=0.004)
-_ROUGH = Method(
-    "integration", "approximated in the normal model, as there are too many reviews to simulate", 0.03
-)
-
-
 def operating(scenario: Scenario, effects: Sequence[float], runs: int | None = None) -> Operating:
     """With `runs`, it simulates that many experiments whatever the plan."""
     distinct = list(dict.fromkeys(effects))
-    rates, method, reviews = _operating(scenario, distinct, runs)
+    spans = [scenario.span(scenario.truth(effect)) for effect in distinct]
+    reviews = max(span.last for span in spans)
+    found = None if runs else _integrated(scenario, distinct, spans)
+    rates, method = found or _simulated(scenario, distinct, runs or _affordable_runs(scenario, reviews))
     return Operating([rates[distinct.index(effect)] for effect in effects], method, reviews)
 
 
-def _operating(scenario: Scenario, effects: list[float], runs: int | None) -> Operating:
-    truths = [scenario.truth(effect) for effect in effects]
-    spans = [scenario.span(truth) for truth in truths]
+def _integrated(
+    scenario: Scenario, effects: list[float], spans: list[Span]
+) -> tuple[list[Rates], Method] | None:
+    """None where a simulation would be better."""
+    slack = max(_normal_slack(scenario, scenario.truth(effect), span) for effect, span in zip(effects, spans))
     reviews = max(span.last for span in spans)
-    single = scenario.treatments == 1 and scenario.rules.confirm == 1
-    if not runs and single and all(_is_normal(scenario, *pair) for pair in zip(truths, spans)):
-        exactly = scenario.outcome.type == "estimate" and reviews <= 75
-        return Operating(_integrated(scenario, effects), _NORMAL if exactly else _NEARLY_NORMAL, reviews)
-    # An experiment that is short of events goes on past `max_samples`.
+    if slack > _GOOD and (lattice := _lattice(scenario, effects)):
+        return lattice.rates(), Method("integration", "summed over every count that can occur", 1e-4)
+    if slack > _FAIR and reviews <= _MOST_SIMULATED_REVIEWS:
+        return None
+    if scenario.treatments > 1:
+        method = Method("simulation", "drawn from the normal model", _ROUGH + 2 / math.sqrt(RACES), RACES)
+    else:
+        method = Method("integration", "integrated in the normal model", min(slack, _ROUGH))
+    return [normal_rates(scenario, effect) for effect in effects], method
+
+
+def _simulated(scenario: Scenario, effects: list[float], runs: int) -> tuple[list[Rates], Method]:
+    last = _latest_review(scenario, effects)
+    how = f"simulated, with {runs:,} seeded experiments a row"
+    rates = [simulate(scenario, effect, runs, last) for effect in effects]
+    return rates, Method("simulation", how, 2 / math.sqrt(runs), runs)
+
+
+def _lattice(scenario: Scenario, effects: list[float]) -> Lattice | None:
+    """If nothing but the counts so far decides, and they are few enough."""
+    rules = scenario.rules
+    remembers = scenario.treatments > 1 or rules.confirm > 1 or rules.stop.always_valid is not None
+    if remembers or not isinstance(scenario.sampling, Poisson):
+        return None
+    last = _latest_review(scenario, effects)
+    lattice = Lattice(scenario, effects, last) if last <= 1_000 else None
+    return lattice if lattice and lattice.cells <= _MOST_CELLS else None
+
+
+def _latest_review(scenario: Scenario, effects: list[float]) -> int:
+    """An experiment that is short of events goes on past `max_samples`."""
     events = _least_events(scenario)
     unlucky = scenario.with_rules(min_events=events + 4 * math.sqrt(events))
-    last = max(unlucky.span(truth).last for truth in truths)
-    counts = isinstance(scenario.sampling, Poisson)
-    if not runs and single and counts and scenario.rules.stop.always_valid is None and last <= 1_000:
-        lattice = Lattice(scenario, effects, last)
-        if lattice.cells <= _MOST_CELLS:
-            return Operating(lattice.rates(), _EXACT, reviews)
-    if not runs and reviews > _MOST_SIMULATED_REVIEWS:
-        rough = (
-            _ROUGH if scenario.treatments == 1 else _ROUGH._replace(slack=_ROUGH.slack + 2 / math.sqrt(RACES))
-        )
-        return Operating(_integrated(scenario, effects), rough, reviews)
-    runs = runs or _affordable_runs(scenario, reviews)
-    method = Method(
-        "simulation", f"simulated, with {runs:,} seeded experiments a row", 2 / math.sqrt(runs), runs
-    )
-    return Operating([simulate(scenario, effect, runs, last) for effect in effects], method, reviews)
-
-
-def _integrated(scenario: Scenario, effects: list[float]) -> list[Rates]:
-    return [normal_rates(scenario, effect) for effect in effects]
+    return max(unlucky.span(scenario.truth(effect)).last for effect in effects)
 
 
 def _least_events(scenario: Scenario) -> float:
     return DEFAULT_MIN_EVENTS if scenario.rules.min_events is None else scenario.rules.min_events
 
 
-def _is_normal(scenario: Scenario, truth: Array, span: Span) -> bool:
-    if not isinstance(scenario.sampling, Poisson):
-        return scenario.outcome.type == "estimate" or span.first * scenario.per_review >= _FEWEST_SAMPLES
-    present = np.array(scenario.sizes) > 0
-    each_review = TYPES[scenario.outcome.type].expected_events(
-        truth, scenario.per_review * np.array(scenario.sizes)
-    )
-    fewest = each_review[present].min()
+def _normal_slack(scenario: Scenario, truth: Array, span: Span) -> float:
+    """The error of integrating in the normal model, fitted to exact sums and to long simulations."""
+    if scenario.treatments > 1 or scenario.rules.confirm > 1:
+        return math.inf
+    thinning = 2e-4 if span.last <= 75 else 0.002
+    if scenario.outcome.type == "estimate":
+        return thinning
+    if scenario.outcome.type == "continuous":
+        samples = max(span.first * scenario.per_review, 2)
+        return max(thinning, (0.3 if scenario.outcome.normal_prior else 0.15) / samples)
+    sizes = np.array(scenario.sizes)
+    events = TYPES[scenario.outcome.type].expected_events(truth, scenario.per_review * sizes)[sizes > 0].min()
     # A high `min_events` is passed at a review that is itself a matter of chance.
     least = _least_events(scenario)
-    nearest = np.abs(fewest * np.array([span.first - 1, span.first]) - least).min()
-    in_doubt = least > 30 and scenario.outcome.has_control and nearest < 3 * math.sqrt(least)
-    return bool(fewest * span.last >= _PLENTY and not in_doubt)
+    nearest = min(abs(events * review - least) for review in (span.first - 1, span.first))
+    if least > 30 and scenario.outcome.has_control and nearest < 3 * math.sqrt(least):
+        return math.inf
+    at_last = events * span.last
+    skew = 1.2 / at_last if scenario.sizes == (1, 1) else 0.2 / math.sqrt(at_last)
+    return float(max(thinning, skew, 0.04 / (events * span.first)))
 
 
 def _affordable_runs(scenario: Scenario, reviews: int) -> int:
-    cost = (
-        reviews
-        * scenario.treatments
-        * (_EXACT_COST if isinstance(scenario.outcome.prior, ConjugatePrior) else 1)
-    )
-    return int(np.clip(round(_COMPARISONS / cost, -3), 1_000, 20_000))
+    each = _EXACT_COST if isinstance(scenario.outcome.prior, ConjugatePrior) else 1
+    return int(np.clip(round(_COMPARISONS / (reviews * scenario.treatments * each), -3), 1_000, 20_000))

@@ -12,19 +12,33 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from monitor.design import walk
 from monitor.design.operating import Operating, operating
-from monitor.design.scenario import Rates, Scenario
+from monitor.design.scenario import Scenario
+from monitor.design.sketch import Sketch, stop_score
 from monitor.errors import UsageError
 from monitor.plan.bars import prior_meets
-from monitor.plan.cutoffs import Precision, cutoffs, lead_of, prior_terms
+from monitor.plan.cutoffs import prior_terms
 from monitor.plan.model import NormalPrior
 from monitor.plan.units import figure
 from monitor.plan.words import bar
 
 T = TypeVar("T")
 
-_WEIGHTS = (0.02, 0.08, 0.16, 0.25, 0.35, 0.5, 0.75, 1.2)  # of the prior, in fixed-horizon samples
+_WEIGHTS = (
+    0.02,
+    0.05,
+    0.1,
+    0.16,
+    0.22,
+    0.28,
+    0.35,
+    0.43,
+    0.52,
+    0.65,
+    0.8,
+    1.0,
+    1.4,
+)  # of the prior, in fixed-horizon samples
 _LOWEST_CHANCE, _HIGHEST_CHANCE = -4.0, 0.0  # as z-scores
 _CORRECTIONS = 8
 
@@ -39,7 +53,7 @@ class Goal:
 
 
 class _Aim(NamedTuple):
-    """The z-scores of the two rates that the sketch should have."""
+    """The two rates, as z-scores."""
 
     false_stops: float
     power: float
@@ -49,13 +63,9 @@ def fixed_horizon(scenario: Scenario, goal: Goal, hoped_for: float) -> float:
     """The samples per arm that a one-sided test with a single look needs for the same error rates."""
     outcome = scenario.outcome
     under_null = hoped_for if outcome.has_control else outcome.threshold
-    null, hoped = (_unit_se(scenario, effect) for effect in (under_null, hoped_for))
-    gap = lead_at(scenario, hoped_for)
+    null, hoped = (scenario.unit_se(effect) for effect in (under_null, hoped_for))
+    gap = scenario.lead(hoped_for)
     return float((ndtri(goal.power) * hoped - ndtri(goal.false_stop_rate) * null) / gap) ** 2
-
-
-def _unit_se(scenario: Scenario, effect: float) -> float:
-    return math.sqrt(scenario.unit_variances(scenario.truth(effect)).sum())
 
 
 def optimize(
@@ -65,67 +75,41 @@ def optimize(
     search = _Search(scenario, goal, effects)
     aim = _Aim(ndtri(goal.false_stop_rate), ndtri(goal.power))
     plan, best = search.best(aim), None
+    enough = math.ceil(16 / min(goal.false_stop_rate, 1 - goal.power))  # runs, to tell a rate from its half
     for attempt in range(_CORRECTIONS):
-        found = operating(plan, effects[-2:], runs)
-        false_stops, power = (rates.stop for rates in found.rates)
-        most = goal.false_stop_rate - found.method.error(goal.false_stop_rate)
-        least = goal.power + found.method.error(goal.power)
-        sketched = _Aim(*(_score(_Sketch(plan, effect).rates(plan)) for effect in effects[-2:]))
-        room = max(0.004, found.method.slack) * (
-            1 + attempt / 2
-        )  # as a z-score; it grows where rates move in jumps
-        misses = ndtri(most) - _score(found.rates[0]), _score(found.rates[1]) - ndtri(least)
-        if false_stops <= most and power >= least:
-            if best is None or found.rates[1].mean_reviews * plan.per_review < best[1]:
-                best = plan, found.rates[1].mean_reviews * plan.per_review
-            if max(misses) < 3 * room or attempt >= 2:
+        found = operating(plan, effects, runs)
+        if (found.method.runs or enough) < enough:
+            runs, found = enough, operating(plan, effects, enough)
+        spare = _spare(goal, found)
+        # Where rates move in jumps, or by chance, each miss widens the margin.
+        margin = max(0.0008, found.method.slack / 2) * (1 + attempt**2 / 2)
+        if min(spare) >= 0:
+            best = plan, found
+            if max(spare) < 4 * margin or attempt >= 2:
                 break
-        moved = _Aim(sketched.false_stops + misses[0] - room, sketched.power - misses[1] + room)
-        far = max(abs(np.subtract(moved, aim))) > 0.1
-        aim = moved
-        plan = (None if far else search.tuned(plan, aim)) or search.best(aim)
+        false_stops, power = (Sketch(plan, effect).stop_score(plan) for effect in effects[-2:])
+        before, aim = aim, _Aim(false_stops + spare.false_stops - margin, power - spare.power + margin)
+        near = math.dist(before, aim) < 0.1
+        plan = (search.tuned(plan, aim) if near else None) or search.best(aim)
     if best is None:
         raise search.out_of_reach()
-    return best[0], operating(best[0], effects, runs)
+    return best
 
 
-def lead_at(scenario: Scenario, effect: float) -> float:
-    return float(lead_of(scenario.outcome, scenario.outcome.scale.to_analysis(effect)))
-
-
-def _score(rates: Rates) -> float:
-    return float(ndtri(min(max(rates.stop, 1e-9), 1 - 1e-9)))
-
-
-class _Sketch:
-    """One true effect in the normal model, for plans that differ only in their bars."""
-
-    def __init__(self, plan: Scenario, effect: float) -> None:
-        span = plan.span(plan.truth(effect))
-        self.reviews = walk.thinned(span._replace(first=min(span)), growth=0.12)
-        self.samples = self.reviews * plan.per_review
-        se = _unit_se(plan, effect) / np.sqrt(self.samples)
-        precision, pull = prior_terms(plan.outcome)
-        growth = self.reviews / self.reviews[0]
-        self.at = Precision((se**-2 + precision) ** -0.5, se, growth, np.full_like(se, pull))
-        self.lead, self.opens = lead_at(plan, effect), span.first <= span.last
-
-    def rates(self, plan: Scenario) -> Rates:
-        if not self.opens:
-            return Rates(0.0, 0.0, self.reviews[-1])
-        sd, se, _, pull = self.at
-        low, high = (
-            (se**2 * (cutoff / sd**2 - pull) - self.lead) / se
-            for cutoff in cutoffs(plan.outcome, plan.rules, self.at, self.samples)
-        )
-        return walk.integrate(walk.as_if_thinned(walk.Corridor(self.reviews, low, high), plan.rules.confirm))
+def _spare(goal: Goal, found: Operating) -> _Aim:
+    """By how much each goal is met, beyond the method's error."""
+    most, missed = (
+        rate - min(found.method.error(rate), rate / 2) for rate in (goal.false_stop_rate, 1 - goal.power)
+    )
+    null, hoped = map(stop_score, found.rates[-2:])
+    return _Aim(ndtri(most) - null, hoped + ndtri(missed))
 
 
 class _Search:
     def __init__(self, scenario: Scenario, goal: Goal, effects: list[float]) -> None:
         self.scenario, self.goal, self.hoped_for = scenario, goal, effects[-1]
         # No effect; but in a test of non-inferiority that is a success, and the threshold is the failure.
-        self.worst = min(effects, key=lambda effect: lead_at(scenario, effect))
+        self.worst = min(effects, key=scenario.lead)
         self.fixed = fixed_horizon(scenario, goal, self.hoped_for)
 
     def best(self, aim: _Aim) -> Scenario:
@@ -150,7 +134,7 @@ class _Search:
     def _sizes(self) -> list[int]:
         """Values for `max_samples`, ascending; whole reviews' worth where that can be."""
         scenario, goal = self.scenario, self.goal
-        rules, most = scenario.rules, math.ceil(goal.max_factor * self.fixed * 0.995) - 1
+        rules, most = scenario.rules, math.ceil(goal.max_factor * self.fixed * 0.999) - 1
         if rules.max_duration and not goal.reviews:
             most = min(most, math.floor(scenario.clock.reviews_in(rules.max_duration) * scenario.per_review))
         least = max(math.ceil(rules.min_samples or 1), 1)
@@ -167,21 +151,21 @@ class _Search:
             plan = replace(plan, per_review=size / self.goal.reviews)
         if not weight:
             return plan
-        sd = _rounded(_unit_se(plan, self.hoped_for) / math.sqrt(weight * self.fixed))
+        sd = _rounded(plan.unit_se(self.hoped_for) / math.sqrt(weight * self.fixed))
         prior = NormalPrior(float(plan.outcome.scale.to_analysis(plan.outcome.threshold)), sd)
         too_wide = sd >= 1 and plan.outcome.of_rates and not plan.outcome.scale.is_ratio
         return None if too_wide else replace(plan, outcome=replace(plan.outcome, prior=prior))
 
     def tuned(self, plan: Scenario, aim: _Aim) -> Scenario | None:
-        """With the lowest stop bar that keeps false stops down, and the highest abandon bar that keeps the power."""
-        null, hoped = (_Sketch(plan, effect) for effect in (plan.outcome.threshold, self.hoped_for))
+        """With the lowest stop bar and the highest abandon bar that meet the aim."""
+        null, hoped = (Sketch(plan, effect) for effect in (plan.outcome.threshold, self.hoped_for))
         lowest = float(ndtri(max(plan.rules.abandon.probability or 0, _prior_probability(plan), 0.5))) + 0.01
         stop = -aim.false_stops + 0.2
 
         def at(chance: float) -> Scenario:
             nonlocal stop
             stop = _crossing(
-                lambda stop: aim.false_stops - _score(null.rates(_with_bars(plan, stop, chance))),
+                lambda stop: aim.false_stops - null.stop_score(_with_bars(plan, stop, chance)),
                 stop,
                 lowest,
                 6,
@@ -189,7 +173,7 @@ class _Search:
             return _with_bars(plan, stop, chance)
 
         def spare_power(minus_chance: float) -> float:
-            return _score(hoped.rates(at(-minus_chance))) - aim.power
+            return hoped.stop_score(at(-minus_chance)) - aim.power
 
         minus_chance = _crossing(spare_power, 1.6, -_HIGHEST_CHANCE, -_LOWEST_CHANCE)
         if spare_power(minus_chance) < -2e-3:
@@ -201,7 +185,7 @@ class _Search:
         return None if refused else tuned
 
     def _mean_samples(self, plan: Scenario) -> float:
-        reviews = [_Sketch(plan, effect).rates(plan).mean_reviews for effect in (self.worst, self.hoped_for)]
+        reviews = [Sketch(plan, effect).rates(plan).mean_reviews for effect in (self.worst, self.hoped_for)]
         return float(np.mean(reviews)) * plan.per_review
 
     def out_of_reach(self) -> UsageError:
@@ -233,24 +217,24 @@ def _with_bars(plan: Scenario, stop: float, chance: float, rounded: bool = False
     """From z-scores."""
     doubt, chance = float(ndtr(-stop)), float(ndtr(chance))
     if rounded:
-        doubt, chance = _rounded(doubt), _rounded(chance)
+        doubt, chance = _rounded(doubt, 4), _rounded(chance, 4)
     return plan.with_rules(
         stop=replace(plan.rules.stop, probability=round(1 - doubt, 13)),
         abandon=replace(plan.rules.abandon, chance_to_stop=chance),
     )
 
 
-def _rounded(value: float) -> float:
-    return float(f"{value:.3g}")
+def _rounded(value: float, digits: int = 3) -> float:
+    return float(f"{value:.{digits}g}")
 
 
 def _crossing(rising: Callable[[float], float], guess: float, low: float, high: float) -> float:
-    """Where a rising function, of slope near 1, reaches 0; or the nearer end. By secants kept in a bracket."""
+    """Where a rising function of slope near 1 reaches 0, or the nearer end: secants, kept in a bracket."""
     below, above = -math.inf, math.inf
     point = min(max(guess, low), high)
     value, slope = rising(point), 1.0
     for _ in range(25):
-        if abs(value) < 4e-4 or point == (low if value > 0 else high):
+        if abs(value) < 2e-4 or point == (low if value > 0 else high):
             break
         below, above = (below, point) if value > 0 else (point, above)
         following = min(max(point - value / slope, low), high)

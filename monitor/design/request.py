@@ -113,6 +113,6 @@ def effects_of(scenario: Scenario, request: Request) -> dict[str, float]:
         effects["hoped for"] = hoped = option("--effect", read, request.effect)
         if not scenario.can_have(hoped):
             raise UsageError(
-                f"--effect: {words.effect(outcome, hoped)} gives a rate that cannot be; check it and --baseline"
+                f"--effect: {words.effect(outcome, hoped)} gives an impossible rate; check --baseline too"
             )
     return {name: effect for name, effect in effects.items() if effect is not None}

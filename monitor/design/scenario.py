@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from monitor.design.sampling import SAMPLING, Sampling
 from monitor.evidence import Array, Evidence, Mask, Moments
 from monitor.plan.analysis import Analysis
+from monitor.plan.cutoffs import lead_of
 from monitor.plan.effects import slope_of_scale
 from monitor.plan.model import AbandonRule, Outcome, Plan, Policy, Rules, StopRule
 from monitor.plan.points import Points
@@ -21,7 +22,7 @@ from monitor.plan.step import Reason, step
 from monitor.plan.units import DAY
 
 ASSUMED_REVIEWS = 30  # or as many days, if reviews come more often
-NEVER = StopRule(probability=2.0)
+NEVER = StopRule(expected_loss=-1.0)
 _FURTHEST = 2**30  # reviews
 
 
@@ -124,9 +125,15 @@ class Scenario:
         return self.sampling.sizes(np.multiply.outer(reviews * self.per_review * (1 + 1e-13), self.sizes))
 
     def unit_variances(self, truth: Array) -> Array:
-        """What each arm adds to an effect's variance, on the analysis scale, at one sample in the smallest."""
+        """What each arm adds to an effect's variance, at one sample in the smallest arm."""
         variance = self.sampling.variance(truth) * slope_of_scale(self.outcome, truth) ** 2
         return variance / np.where(self.sizes, self.sizes, np.inf)
+
+    def unit_se(self, effect: float) -> float:
+        return math.sqrt(self.unit_variances(self.truth(effect))[:2].sum())
+
+    def lead(self, effect: float) -> float:
+        return float(lead_of(self.outcome, self.outcome.scale.to_analysis(effect)))
 
     def expected(self, truth: Array, reviews: Array) -> Moments:
         return self.sampling.seen(truth, self.samples(reviews))

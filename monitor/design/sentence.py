@@ -30,7 +30,7 @@ def error_rates_sentence(plan: Plan, observed: Sequence[Moments | None], per_rev
     subject = "the change were" if scenario.treatments == 1 else f"all {scenario.treatments} treatments were"
     fires = 'read "working" at some point' if policy.ongoing else "stop and adopt"
     sentence = (
-        f"If {subject} only as good as the threshold, this plan would {fires} in {_about(rate)} of cases"
+        f"If {subject} only as good as the threshold, the plan would {fires} in {_about(rate)} of cases"
     )
     rails = [
         _false_breaches(plan, guardrail, data, _pace_of(data, observed[0], seen), reviews)
@@ -43,7 +43,7 @@ def error_rates_sentence(plan: Plan, observed: Sequence[Moments | None], per_rev
         sentence += f", and its {guardrails} would end a harmless change in {_about(together, 'up to')}"
     notes = _assumptions(plan, scenario, informed is not None, seen is not None)
     length = "" if clock.numeric else f" ({span(clock.elapsed(reviews), False)})"
-    return f"{sentence}, over {reviews:,} review{'s' * (reviews != 1)}{length}{''.join(f'; {note}' for note in notes)}."
+    return "; ".join([f"{sentence}, over {reviews:,} review{'s' * (reviews != 1)}{length}", *notes]) + "."
 
 
 def _about(rate: float, word: str = "about") -> str:
@@ -119,7 +119,7 @@ def _false_breaches(
     )
     informed = _informed(plan, outcome, rules, data, pace)
     scenario = informed or _uninformed(plan, outcome, rules, pace)
-    scenario = replace(scenario, sizes=scenario.sizes[:2], limit=reviews)
+    scenario = replace(scenario, sizes=scenario.sizes[:2], limit=reviews).with_rules(stop=NEVER)
     harmless = scenario.outcome.scale.no_effect
     return normal_rates(
         scenario, scenario.outcome.threshold if harmless is None else harmless, _GROWTH

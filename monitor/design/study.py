@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from monitor.design.operating import Operating, operating
-from monitor.design.optimize import Goal, fixed_horizon, lead_at, optimize
+from monitor.design.optimize import Goal, fixed_horizon, optimize
 from monitor.design.request import Request, effects_of, scenario_of
 from monitor.design.scenario import Scenario
 from monitor.design.spelling import plain, spelt_prior, spelt_rules
@@ -20,6 +20,7 @@ class Study:
     scenario: Scenario
     effects: dict[str, float]
     found: Operating
+    assumed: bool  # whether nobody said how many reviews there are
     fixed_horizon: float | None = None  # samples per arm, where the rules were optimised
 
     @property
@@ -58,7 +59,8 @@ class Study:
 def as_declared(plan: Plan, request: Request, runs: int | None = None) -> Study:
     scenario = scenario_of(plan, request).with_horizon()
     effects = effects_of(scenario, request)
-    return Study(scenario, effects, operating(scenario, list(effects.values()), runs))
+    found = operating(scenario, list(effects.values()), runs)
+    return Study(scenario, effects, found, _assumed(scenario, request))
 
 
 def optimized(plan: Plan, request: Request, goal: Goal, runs: int | None = None) -> Study:
@@ -72,20 +74,24 @@ def optimized(plan: Plan, request: Request, goal: Goal, runs: int | None = None)
     scenario = scenario_of(plan, request, sizing=True)
     if scenario.treatments > 1:
         raise UsageError("--optimize is for one comparison; leave it out to see the rates for several arms")
-    effects, outcome = effects_of(scenario, request), scenario.outcome
-    if "hoped for" not in effects or lead_at(scenario, effects["hoped for"]) <= 0:
-        raise UsageError(
-            f"--optimize needs the effect that you hope for, as --effect; it must be "
-            f"{'above' if outcome.higher else 'below'} the threshold of {words.effect(outcome, outcome.threshold)}"
-        )
-    reviews = None
+    effects = effects_of(scenario, request)
+    hoped_for = _hoped_for(scenario, effects)
     if request.per_review is None:
-        allowed = scenario.clock.assumed_reviews(scenario.rules)
-        reviews = (
-            min(request.reviews or allowed, allowed)
-            if scenario.rules.max_duration
-            else request.reviews or allowed
-        )
-    goal = replace(goal, reviews=reviews)
-    scenario, found = optimize(scenario, goal, list(effects.values()), runs)
-    return Study(scenario, effects, found, fixed_horizon(scenario, goal, effects["hoped for"]))
+        usual = scenario.clock.assumed_reviews(scenario.rules)
+        reviews = request.reviews or usual
+        goal = replace(goal, reviews=min(reviews, usual) if scenario.rules.max_duration else reviews)
+    best, found = optimize(scenario, goal, list(effects.values()), runs)
+    return Study(best, effects, found, _assumed(best, request), fixed_horizon(best, goal, hoped_for))
+
+
+def _hoped_for(scenario: Scenario, effects: dict[str, float]) -> float:
+    outcome = scenario.outcome
+    if "hoped for" not in effects or scenario.lead(effects["hoped for"]) <= 0:
+        side, threshold = "above" if outcome.higher else "below", words.effect(outcome, outcome.threshold)
+        raise UsageError(f"--optimize needs --effect: what you hope for, {side} the threshold of {threshold}")
+    return effects["hoped for"]
+
+
+def _assumed(scenario: Scenario, request: Request) -> bool:
+    rules = scenario.rules
+    return not (request.reviews or rules.max_duration or (request.per_review and rules.max_samples))

@@ -79,7 +79,7 @@ def _rule(count: int) -> tuple[Array, Array]:
 
 
 def race(corridor: Corridor, from_control: Array) -> Rates:
-    """Several treatments in one corridor, by seeded draws. Each shares this much variance with the control."""
+    """Several treatments, by seeded draws. Each has this share of its variance from the control."""
     random, shape = np.random.default_rng(0), (len(from_control), RACES)
     common, own = (np.sqrt(part)[:, np.newaxis] for part in (from_control, 1 - from_control))
     sums, live, before = np.zeros(shape), np.ones(shape, dtype=bool), 0.0

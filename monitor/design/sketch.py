@@ -1,0 +1,39 @@
+"""A plan's rates from the rules' cut-offs in closed form: rough, and quick enough to search with."""
+
+import numpy as np
+from scipy.special import ndtri
+
+from monitor.design import walk
+from monitor.design.scenario import Rates, Scenario
+from monitor.plan.cutoffs import Precision, cutoffs, prior_terms
+
+
+def stop_score(rates: Rates) -> float:
+    return float(ndtri(min(max(rates.stop, 1e-9), 1 - 1e-9)))
+
+
+class Sketch:
+    """One true effect in the normal model, for plans that differ only in their bars."""
+
+    def __init__(self, plan: Scenario, effect: float) -> None:
+        span = plan.span(plan.truth(effect))
+        self.reviews = walk.thinned(span._replace(first=min(span)), growth=0.04)
+        self.samples = self.reviews * plan.per_review
+        se = plan.unit_se(effect) / np.sqrt(self.samples)
+        precision, pull = prior_terms(plan.outcome)
+        growth = self.reviews / self.reviews[0]
+        self.at = Precision((se**-2 + precision) ** -0.5, se, growth, np.full_like(se, pull))
+        self.lead, self.opens = plan.lead(effect), span.first <= span.last
+
+    def rates(self, plan: Scenario) -> Rates:
+        if not self.opens:
+            return Rates(0.0, 0.0, self.reviews[-1])
+        sd, se, _, pull = self.at
+        low, high = (
+            (se**2 * (cutoff / sd**2 - pull) - self.lead) / se
+            for cutoff in cutoffs(plan.outcome, plan.rules, self.at, self.samples)
+        )
+        return walk.integrate(walk.as_if_thinned(walk.Corridor(self.reviews, low, high), plan.rules.confirm))
+
+    def stop_score(self, plan: Scenario) -> float:
+        return stop_score(self.rates(plan))

@@ -1,0 +1,65 @@
+"""A study in words, for a terminal."""
+
+from monitor.design.study import Study
+from monitor.plan import units, words
+from monitor.plan.model import Plan
+
+HEADER = ("True effect", "Stop", "Abandon", "Inconclusive", "Samples", "Time")
+
+
+def pace(plan: Plan, study: Study) -> str:
+    scenario, reviews = study.scenario, study.found.reviews
+    where = "per arm" if scenario.sizes[0] else "each"
+    if max(scenario.sizes) > 1:
+        where = "in the smallest arm"
+    size = f" of {units.figure(scenario.per_review)} samples {where}" if scenario.counted else ""
+    when = "one step of `time` apart" if scenario.clock.numeric else plan.schedule
+    guess = " That number is assumed; give --reviews to change it." if study.assumed else ""
+    return f"Up to {reviews:,} review{'s' * (reviews != 1)}{size}, {when}.{guess}"
+
+
+def table(study: Study) -> list[list[str]]:
+    """A row for each distinct effect, under `HEADER`."""
+    scenario, rows = study.scenario, {}
+    for effect, *chances, samples, _, duration in study.rows:
+        names = ", ".join(name for name, value in study.effects.items() if value == effect)
+        rows[effect] = [
+            f"{words.effect(scenario.outcome, effect)} ({names})",
+            *(f"{100 * chance:.1f}%" for chance in chances),
+            "-" if samples is None else units.figure(samples),
+            units.span(round(duration, 1), scenario.clock.numeric),
+        ]
+    return list(rows.values())
+
+
+def notes(plan: Plan, study: Study) -> str:
+    policy, method, treatments = plan.policy, study.found.method, study.scenario.treatments
+    false_stops = study.found.rates[list(study.effects).index("threshold")].stop
+    said = [
+        f"The false-stop rate, at the threshold, is {units.percent(false_stops)}.",
+        f"The chances are {method.how}, and good to about {100 * method.error(0.5):.1g}pp.",
+        "Samples and time are means.",
+    ]
+    if treatments > 1:
+        said.append(f"All {treatments} treatments have the row's effect, and a stop adopts any one of them.")
+    elif plan.open_arms:
+        said.append("One treatment is assumed; give --arms for more.")
+    if policy.ongoing:
+        said.append('For an ongoing monitor these are its first reading: "working", "not working" or none.')
+    elif study.scenario.limit and not (policy.rules.max_samples or policy.rules.max_duration):
+        said.append("The plan has no maximum, so inconclusive means still running.")
+    if policy.guardrails:
+        said.append("Guardrails are taken not to interfere; `monitor check` says how often they would.")
+    return " ".join(said)
+
+
+def saving(study: Study) -> str:
+    """For optimised rules."""
+    fixed, samples = study.fixed_horizon or 0, [row[4] for row in study.rows]
+    failing = min(range(len(samples)), key=lambda row: study.scenario.lead(study.rows[row][0]))
+    share = (samples[failing] + samples[-1]) / 2 / fixed
+    return (
+        f"A single look with these error rates needs {units.figure(fixed)} samples per arm. Averaged over a "
+        f"change that fails and one that works, these rules need {share:.0%} "
+        "of that. Put this in place of the experiment's `rules` table:"
+    )
