@@ -413,9 +413,10 @@ def _timeout(value: object) -> float:
 
 def _time_format(value: object) -> str:
     pattern = units.text(value)
+    if pattern in ("%s", "excel"):
+        return pattern
     try:
-        if pattern != "%s":
-            datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(pattern), pattern)  # noqa: DTZ007
+        datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(pattern), pattern)  # noqa: DTZ007
     except (ValueError, re.error):
         pattern = ""
     if "%" not in pattern:

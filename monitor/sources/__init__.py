@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from monitor.errors import DataError
 from monitor.plan.source import Location, Source
 from monitor.sources.deadline import cancel_all
+from monitor.sources.origin import Origin
 from monitor.sources.reading import Reading
 from monitor.sources.tables import Pull
 
@@ -17,3 +18,5 @@ def pull(location: Location, sources: Sequence[Source], as_of: float) -> list[Re
         return Pull(location, sources, as_of).readings()
     except DataError as error:
         return [error.with_traceback(None)] * len(sources)
+    except OSError as error:  # such as no room for a temporary file
+        return [DataError(f"cannot read {Origin(location)}: {error.strerror}")] * len(sources)

@@ -1,13 +1,18 @@
 """Entries laid out as a series for each member: all members at once, in one array."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.errors import DataError, NoRowsError
-from monitor.evidence import FIELDS, Array, Mask, Moments, Series, share
+from monitor.evidence import Array, Mask, Moments, Series, share
 from monitor.sources.entries import Batch, Entries
-from monitor.sources.rows import Index
+from monitor.sources.grid import Grid, changes
+from monitor.sources.rows import Index, Rows
+
+T = TypeVar("T", bound=np.generic)
 
 MAX_CELLS = 20_000_000  # rows × arms, over all members
 MAX_ARMS = 1_000
@@ -22,33 +27,33 @@ class Assembly:
         self._names = sorted(batch.arms)
         # A last rank takes the -1 of an arm that could not be read.
         ranks = np.array([*map({name: rank for rank, name in enumerate(self._names)}.get, batch.arms), 0])
-        self._member = np.concatenate([part.member for part in parts])
-        self._arm = ranks[np.concatenate([part.arm for part in parts])]
-        self._row = np.concatenate([part.row for part in parts])
-        self._spans = np.concatenate([part.spans for part in parts])
-        self._values = np.concatenate([part.statistics.values for part in parts])
-        self._bad = np.concatenate([part.statistics.bad for part in parts])
-        kept = np.concatenate([part.kept for part in parts])
+        self._member = _joined([part.member for part in parts])
+        self._arm = ranks[_joined([part.arm for part in parts])]
+        self._row = _joined([part.row for part in parts])
+        self._spans = _joined([part.spans for part in parts])
+        self._values = _joined([part.statistics.values for part in parts])
+        self._bad = _joined([part.statistics.bad for part in parts])
+        kept = _joined([part.kept for part in parts])
         if batch.failures:
             kept &= ~np.isin(self._member, list(batch.failures))
-        self.order, self._new_row = self._arrange(kept.nonzero()[0])
+        self._order, self._new_row = self._arrange(kept.nonzero()[0])
 
     def _arrange(self, entries: Index) -> tuple[Index, Mask]:
         """The entries in order, and which of them begin a row of a series."""
         member, (time, end, _) = self._member[entries], self._spans[entries].T
         period = self._periods(entries)
         order = np.lexsort((self._row[entries], self._arm[entries], period, end, time, member))
-        entries, new_row = entries[order], _changes(member[order], time[order], end[order], period[order])
+        entries, new_row = entries[order], changes(member[order], time[order], end[order], period[order])
         if self._source.missing != "skip":
             return entries, new_row
-        skipped = np.concatenate([part.statistics.skipped for part in self._parts])[entries]
+        skipped = _joined([part.statistics.skipped for part in self._parts])[entries]
         row = new_row.cumsum()
         if self._source.rows != "units":
             skipped = np.isin(row, row[skipped])
         for lost in np.unique(self._member[entries[skipped]]).tolist():
             origin = self._parts[0].view.rows.origin
             self._batch.emptied[lost] = NoRowsError(f'{origin} has no rows that missing = "skip" leaves in')
-        return entries[~skipped], _changes(row[~skipped])
+        return entries[~skipped], changes(row[~skipped])
 
     def _periods(self, entries: Index) -> Index:
         """What tells periods apart, other than their time."""
@@ -61,74 +66,43 @@ class Assembly:
             # The nth rows of the arms pair up, where a member's arms have equally many.
             order = np.lexsort((self._row[entries], self._arm[entries], self._member[entries]))
             member = self._member[entries[order]]
-            firsts = _changes(member, self._arm[entries[order]]).nonzero()[0]
+            firsts = changes(member, self._arm[entries[order]]).nonzero()[0]
             sizes = np.diff(firsts, append=len(order))
-            uneven = member[firsts][_changes(sizes) & ~_changes(member[firsts])]
+            uneven = member[firsts][changes(sizes) & ~changes(member[firsts])]
             period[order] = np.where(np.isin(member, uneven), 0, np.arange(len(order)) - firsts.repeat(sizes))
         return period
 
     def series(self) -> dict[int, Series]:
-        order, new_row = self.order, self._new_row
-        if not len(order):
+        if not len(self._order):
             return {}
-        member, arm = self._member[order], self._arm[order]
-        new_cell = new_row | _changes(arm)
+        member, arm = self._member[self._order], self._arm[self._order]
+        new_cell = self._new_row | changes(arm)
         values, faults = self._cells(new_cell)
-        member, arm, new_row = member[new_cell], arm[new_cell], new_row[new_cell]
+        grid = Grid(member[new_cell], arm[new_cell], self._new_row[new_cell], self._names)
+        tables = grid.tables(values, self._too_large(grid))
+        faults_of = grid.by_member(faults)
+        times, ends, numeric = self._spans[self._order[self._new_row]].T.copy()
+        series, top = {}, 0
+        for number, arms, table, height in zip(grid.members, grid.arms, tables, grid.heights):
+            when = (times[top : top + height], ends[top : top + height]) if self._timed else (None, None)
+            series[number] = Series(arms, table, *when, bool(numeric[top]), faults_of.get(number, {}))
+            top += height
+        return series
 
-        # From here on there is an item per cell, and members are counted among those that have one.
-        new_member = _changes(member)
-        owner, row = new_member.cumsum() - 1, new_row.cumsum() - 1
-        pairs, pair = np.unique(owner * len(self._names) + arm, return_inverse=True)
-        widths = np.bincount(pairs // len(self._names))
-        heights = np.bincount(owner[new_row])
-        heights[self._too_large(member[new_member], heights, widths)] = 0
-        first_row, first_pair, first_cell = row[new_member], _offsets(widths), _offsets(heights * widths)
-        row, column = row - first_row[owner], pair - first_pair[owner]
-        table = np.full((int(heights @ widths), FIELDS), np.nan)
-        fits = heights[owner] > 0
-        table[(first_cell[owner] + row * widths[owner] + column)[fits]] = values[fits]
-
-        by_owner: dict[int, dict[tuple[int, int], str]] = {}
-        for cell, message in faults.items():
-            by_owner.setdefault(int(owner[cell]), {})[int(row[cell]), int(column[cell])] = message
-        times, ends, numeric = np.ascontiguousarray(self._spans[order[self._new_row]].T)
-        names = [self._names[rank] for rank in (pairs % len(self._names)).tolist()]
-        shapes = (
-            member[new_member],
-            first_row,
-            heights,
-            first_pair,
-            widths,
-            first_cell,
-            numeric[first_row] == 1,
-        )
-        return {
-            number: Series(
-                tuple(names[left : left + width]),
-                table[cell : cell + height * width].reshape(height, width, FIELDS),
-                times[top : top + height] if self._timed else None,
-                ends[top : top + height] if self._timed else None,
-                is_numeric,
-                by_owner.get(position) or {},
-            )
-            for position, (number, top, height, left, width, cell, is_numeric) in enumerate(
-                zip(*[array.tolist() for array in shapes])
-            )
-        }
-
-    def _too_large(self, members: Index, heights: Index, widths: Index) -> Mask:
-        large = (widths > MAX_ARMS) | (heights * widths > MAX_CELLS)
-        for member, height, width in zip(members[large].tolist(), heights[large], widths[large]):
-            self._batch.failures[member] = DataError(
-                f"{self._parts[0].view.rows.origin} has {width:,} arms at {height:,} times, past the limit of "
-                f"{MAX_ARMS:,} arms or {MAX_CELLS:,} in all; check `columns.arm` and `columns.time`"
-            )
+    def _too_large(self, grid: Grid) -> list[bool]:
+        large = []
+        for member, arms, height in zip(grid.members, grid.arms, grid.heights):
+            large.append(len(arms) > MAX_ARMS or height * len(arms) > MAX_CELLS)
+            if large[-1]:
+                self._batch.failures[member] = DataError(
+                    f"{self._parts[0].view.rows.origin} has {len(arms):,} arms at {height:,} times, past the "
+                    f"limit of {MAX_ARMS:,} arms or {MAX_CELLS:,} in all; check the roles `arm` and `time`"
+                )
         return large
 
     def _cells(self, new_cell: Mask) -> tuple[Array, dict[int, str]]:
         """Each cell's values, from the entries of one arm in one row, and the faults by cell."""
-        values, bad = self._values[self.order], self._bad[self.order]
+        values, bad = self._values[self._order], self._bad[self._order]
         firsts, cell = new_cell.nonzero()[0], new_cell.cumsum() - 1
         faults = {}
         for position in _first_of_each(cell, bad):
@@ -149,7 +123,7 @@ class Assembly:
         return values, faults
 
     def _find(self, position: int) -> tuple[Entries, int]:
-        entry = int(self.order[position])
+        entry = int(self._order[position])
         for part in self._parts:
             if entry < len(part.row):
                 break
@@ -159,7 +133,7 @@ class Assembly:
     def _pair(self, first: int, second: int) -> str:
         """Two entries of one arm, as the beginning of a sentence."""
         (part, one), (_, other) = self._find(first), self._find(second)
-        origin, arm = part.view.rows.origin, self._names[self._arm[self.order[first]]]
+        origin, arm = part.view.rows.origin, self._names[self._arm[self._order[first]]]
         return f"{origin}, {part.place(one)} and {part.place(other)}: " + (
             f"arm {origin.quote(arm)} has" if arm else "there are"
         )
@@ -172,40 +146,38 @@ class Assembly:
         )
 
     def _refuse_several_rows(self) -> None:
-        member = self._member[self.order]
-        pair = member * len(self._names) + self._arm[self.order]
+        member = self._member[self._order]
+        pair = member * len(self._names) + self._arm[self._order]
         order = pair.argsort(kind="stable")
-        for position in _first_of_each(member[order], ~_changes(pair[order])):
+        for position in _first_of_each(member[order], ~changes(pair[order])):
             self._batch.failures[int(member[order[position]])] = DataError(
-                f"{self._pair(order[position - 1], order[position])} several rows, so `rows` must say what they "
-                'are: "cumulative" (totals so far), "periods" (they add up) or "units" (a row per person)'
+                f"{self._pair(order[position - 1], order[position])} several rows, so `rows` must say what "
+                'they are: "cumulative" (totals so far), "periods" (they add up) or "units" (one per person)'
             )
 
-    def used(self) -> list[tuple[Entries, Index]]:
-        """The entries of each part that are in a series."""
-        used = np.zeros(len(self._member), bool)
-        used[self.order] = True
-        ends = np.cumsum([len(part.row) for part in self._parts]).tolist()
-        return [(part, used[end - len(part.row) : end].nonzero()[0]) for part, end in zip(self._parts, ends)]
+    def rows_used(self) -> list[int]:
+        """By each source. Arms side by side share their rows, which count once."""
+        owners = np.array([number for number, _ in self._batch.members], np.intp)[self._member]
+        used = np.zeros(len(owners))
+        used[self._order] = 1.0
+        by_table: dict[Rows, Array] = {}
+        top = 0
+        for part in self._parts:
+            rows, own = part.view.rows, slice(top, top := top + len(part.row))
+            sizes = used[own] if rows.groups is None else used[own] * rows.groups[part.row, 0]
+            counts = np.bincount(owners[own], sizes, len(self._batch.sources))
+            by_table[rows] = np.maximum(by_table[rows], counts) if rows in by_table else counts
+        return [int(sum(counts)) for counts in zip(*[counts.tolist() for counts in by_table.values()])]
 
 
-def _changes(*keys: Index | Array) -> Mask:
-    """Where any key differs from the item before. The first item counts as a change."""
-    changes = np.zeros(len(keys[0]), bool)
-    changes[:1] = True
-    for key in keys:
-        changes[1:] |= key[1:] != key[:-1]
-    return changes
-
-
-def _offsets(sizes: Index) -> Index:
-    return sizes.cumsum() - sizes
+def _joined(arrays: list[NDArray[T]]) -> NDArray[T]:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
 def _first_of_each(group: Index, mask: Mask) -> list[int]:
     """The first position in each group, of sorted groups, at which the mask holds."""
     positions = mask.nonzero()[0]
-    return positions[_changes(group[positions])].tolist() if len(positions) else []
+    return positions[changes(group[positions])].tolist() if len(positions) else []
 
 
 def _added(parts: Moments, firsts: Index, cell: Index) -> Array:

@@ -2,21 +2,22 @@
 
 import csv
 import glob
+import re
 import shutil
 from pathlib import Path
-
-import numpy as np
 
 from monitor.errors import DataError
 from monitor.plan.source import column_key
 from monitor.sources.databases import literal
-from monitor.sources.delimited import find_header, read_delimited
+from monitor.sources.delimited import TOTALS, find_header, read_delimited
 from monitor.sources.duck import DuckDB
 from monitor.sources.formats import decode
-from monitor.sources.numbers import MISSING, read_numbers
-from monitor.sources.reduction import IrregularFileError, Relation
+from monitor.sources.numbers import AMBIGUOUS, MISSING, UNREADABLE, read_number, read_numbers
+from monitor.sources.relation import IrregularFileError, Relation
 from monitor.sources.rows import Rows, label
+from monitor.sources.statistics import COUNTS, EITHER_MARK
 
+_PLAIN = re.compile(r"-?[0-9.]+(?:[eE][+-]?[0-9]+)?")
 _WHOLE = r"-?(0|[1-9]\d{0,17})"
 _DAY = r"\d{4}-\d\d-\d\d"
 _CLOCK = r"[T ]\d\d:\d\d(:\d\d(\.\d+)?)?"
@@ -38,10 +39,21 @@ def file_as_text(session: DuckDB, path: Path, head: bytes, wanted: frozenset[str
         sample = read_delimited(text, session.origin, wanted)
     except DataError as error:  # perhaps only because the head ends inside a value
         raise IrregularFileError(str(error)) from None
+    if _respelt(sample):
+        raise IrregularFileError("a query needs plain numbers in a file as large as this")
     if encoding != "utf_8" or glob.escape(str(path)) != str(path):
         path = _copied(path, encoding, session.scratch)
-    header = find_header(text, wanted)
-    return _relation(session, path, sample, header.delimiter, header.row + 1)
+    if _ends_in_totals(path):
+        raise IrregularFileError("it ends in a row of totals; remove that")
+    return _relation(session, path, sample, find_header(text, wanted).delimiter, sample.above)
+
+
+def _ends_in_totals(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 2**12, 0))
+        lines = file.read().decode(errors="replace").lower().rstrip(",;| \t\r\n").splitlines()
+    firsts = [re.split(r'[,;|\t"]', line.lstrip(',;| \t"'))[0] for line in lines[-10:]]
+    return sum(first in TOTALS for first in firsts) == 1
 
 
 def _copied(path: Path, encoding: str, folder: Path) -> Path:
@@ -55,16 +67,43 @@ def _copied(path: Path, encoding: str, folder: Path) -> Path:
 
 
 def rows_as_text(session: DuckDB, rows: Rows) -> Relation:
-    path = session.scratch / "data.csv"
-    columns = [[_text(cell) for cell in column] for column in rows.columns]
+    path, respelt = session.scratch / "data.csv", _respelt(rows)
+    columns = [respelt.get(column) or rows.labels(column) for column in range(len(rows.names))]
     with path.open("w", encoding="utf-8", newline="", errors="replace") as file:
         csv.writer(file, quoting=csv.QUOTE_ALL).writerows([rows.names, *zip(*columns)])
-    sample = Rows(rows.origin, rows.names, [column[:5_000] for column in columns], delimiter=rows.delimiter)
-    return _relation(session, path, sample, ",", 1)
+    return _relation(session, path, rows, ",", 1)
 
 
-def _text(cell: object) -> str:
-    return cell if isinstance(cell, str) else label(cell)
+def _used_by_query(rows: Rows) -> list[int]:
+    query = column_key(rows.origin.location.query or "")
+    everything = re.search(r"(select|distinct|,|\.) ?\*|^from|columns ?\(", query)
+    return [column for column, name in enumerate(rows.names) if everything or column_key(name) in query]
+
+
+def _respelt(rows: Rows) -> dict[int, list[str]]:
+    """The columns of numbers that a query would not read rightly as they are written, spelt plainly."""
+    location = rows.origin.location
+    columns = [column for column in _used_by_query(rows) if location.query and _are_numbers(rows, column)]
+    counts = [column for column in columns if column_key(rows.names[column]) in COUNTS]
+    respelt = {}
+    for column, values in read_numbers(
+        rows, columns, counts, location.decimal, answers=False
+    ).columns.items():
+        cells = rows.labels(column)
+        plain = [_plain(cell, value, rows, column) for cell, value in zip(cells, values.tolist())]
+        if plain != cells:
+            respelt[column] = plain
+    return respelt
+
+
+def _are_numbers(rows: Rows, column: int) -> bool:
+    return all(read_number(cell, None) != UNREADABLE for cell in set(rows.labels(column)))
+
+
+def _plain(cell: str, value: float, rows: Rows, column: int) -> str:
+    if value == AMBIGUOUS:
+        raise DataError(rows.complaint(rows.labels(column).index(cell), column, EITHER_MARK))
+    return cell if value != value or (_PLAIN.fullmatch(cell) and float(cell) == value) else label(value)
 
 
 def _relation(session: DuckDB, path: Path, sample: Rows, delimiter: str, skip: int) -> Relation:
@@ -79,37 +118,23 @@ def _relation(session: DuckDB, path: Path, sample: Rows, delimiter: str, skip: i
     return Relation(session, sql, sample, names, first_row=skip + 1)
 
 
-def define_data(session: DuckDB, text: Relation, decimal: str | None) -> None:
+def define_data(session: DuckDB, text: Relation) -> None:
     """Make the view `data` for a query. Types come from every row, so that none is rounded or lost."""
-    sample, query = text.sample, column_key(session.origin.location.query or "")
     blanks = ", ".join(map(literal, sorted(MISSING)))
-    values, tests = {}, []
-    for column, name in enumerate(text.columns):
-        value = f"CASE WHEN lower(trim({name})) NOT IN ({blanks}) THEN {_plain(sample, column, name, decimal)} END"
-        if "*" in query.replace("(*)", "") or column_key(sample.names[column]) in query:
-            values[column] = value
-    for value in values.values():
-        tests += [f"bool_and(regexp_full_match({value}, {literal(pattern)}))" for pattern in _TYPES.values()]
-    fits = iter(
-        session.fetch(f"SELECT {', '.join([*tests, '1'])} FROM {text.table} HAVING count(*) >= 0")[1][0]
-    )
+    trimmed = [f"trim({name})" for name in text.columns]
+    values = {
+        column: f"CASE WHEN lower({trimmed[column]}) NOT IN ({blanks}) THEN {trimmed[column]} END"
+        for column in _used_by_query(text.sample)
+    }
+    tests = [
+        f"bool_and(regexp_full_match({value}, {literal(pattern)}))"
+        for value in values.values()
+        for pattern in _TYPES.values()
+    ]
+    fits = iter(session.fetch(f"SELECT {', '.join([*tests, 'count(*)'])} FROM {text.table}")[1][0])
     columns = []
-    for column, name in enumerate(text.columns):
+    for column, name in enumerate(text.sample.names):
         kinds = [kind for kind in _TYPES if next(fits) is not False] if column in values else []
-        value = f"CAST({values[column]} AS {kinds[0]})" if kinds else f"trim({name})"
-        columns.append(f"{value} AS {session.name(sample.names[column] or name)}")
+        value = f"CAST({values[column]} AS {kinds[0]})" if kinds else trimmed[column]
+        columns.append(f"{value} AS {session.name(name or text.columns[column])}")
     session.execute(f"CREATE VIEW data AS SELECT {', '.join(columns)} FROM {text.table}")
-
-
-def _plain(sample: Rows, column: int, name: str, decimal: str | None) -> str:
-    """The column's text, without the separators that its first rows show it to have."""
-    if not any("," in cell or "." in cell for cell in sample.labels(column)) and not decimal:
-        return f"trim({name})"
-    numbers = read_numbers(sample, [column], [], decimal, answers=False)
-    if np.isinf(numbers.columns[column]).any():
-        return f"trim({name})"
-    mark = numbers.decimal or "."
-    other = "," if mark == "." else "."
-    grouped = rf"-?[1-9]\d{{0,2}}([{other}]\d{{3}})+([{mark}]\d+)?|-?\d*[{mark}]\d+"
-    plain = f"replace(replace(trim({name}), '{other}', ''), ',', '.')"
-    return f"(CASE WHEN regexp_full_match(trim({name}), '{grouped}') THEN {plain} ELSE trim({name}) END)"

@@ -60,9 +60,6 @@ class Database(ABC):
     def name(self, column: str) -> str:
         return '"' + column.replace('"', '""') + '"'
 
-    def first(self, sql: str, count: int) -> str:
-        return f"{sql} LIMIT {count}"
-
     def moment(self, when: datetime) -> str:
         return f"CAST('{when.isoformat(' ')}' AS TIMESTAMP WITH TIME ZONE)"
 

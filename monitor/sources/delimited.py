@@ -14,8 +14,9 @@ from monitor.sources.rows import Rows, label
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # rows
-_TOTALS = frozenset(("total", "totals", "grand total", "total:", "sum"))
-_BLANK = frozenset(("", None))
+TOTALS = frozenset(("total", "totals", "grand total", "total:"))
+_UNIT_OF_MEASURE = re.compile(r"[(\[]\D*[)\]]|[$€£¥₹%-]?")
+_SPLIT_THOUSANDS = re.compile(r"(?:^|,)-?[1-9]\d{0,2},(\d{3})\b")
 
 csv.field_size_limit(2**24)
 
@@ -48,7 +49,7 @@ def header_among(records: Sequence[Record], wanted: frozenset[str]) -> Header:
     best, best_row = 0, None
     for row, record in enumerate(records):
         known = len(wanted.intersection([column_key(label(cell)) for cell in record]))
-        if known > best and (known > 1 or filled[row] > 1 or fullest == 1 or len(records) > row + 1):
+        if known > best:
             best, best_row = known, row
         if known > 1 and filled[row] == fullest:
             break
@@ -91,19 +92,25 @@ def below_header(
     numbers = [
         number
         for number, record in enumerate(records[header.row + 1 :], header.row + 1)
-        if record and record != heading and (_is_solid(record[0]) or any(map(_is_solid, record)))
+        if record != heading and record and (str(record[0]).strip() or any(map(_is_solid, record)))
     ]
+    if numbers and all(_UNIT_OF_MEASURE.fullmatch(label(cell)) for cell in records[numbers[0]]):
+        del numbers[0]
     _drop_footer(records, numbers, names, wanted)
     body = [records[number] for number in numbers]
     if not set(map(len, body)) <= {len(names)}:
-        names = _fit(names, body, numbers, origin, ends_open and numbers[-1] == len(records) - 1)
-    return Rows.of(
-        origin, names, body, place=lambda row: f"row {numbers[row] + 1}", delimiter=header.delimiter or None
-    )
+        if all(len(record) == len(names) + 1 and record[0] == str(row) for row, record in enumerate(body, 1)):
+            names.insert(0, "")  # R numbers its rows, and leaves that column out of the header
+        _refuse_long_rows(names, body, numbers, origin)
+        _refuse_cut_row(names, body, numbers, origin, ends_open and numbers[-1] == len(records) - 1)
+    rows = Rows.of(origin, names, body)
+    rows.place, rows.semicolons = lambda row: f"row {numbers[row] + 1}", header.delimiter == ";"
+    rows.above = numbers[0] if numbers else len(records)
+    return rows
 
 
 def _is_solid(cell: object) -> bool:
-    return not (cell in _BLANK or (isinstance(cell, str) and cell.isspace()))
+    return bool(cell.strip()) if isinstance(cell, str) else cell is not None
 
 
 def _drop_footer(
@@ -114,9 +121,9 @@ def _drop_footer(
     for position in range(len(numbers) - 1, max(len(numbers) - 10, 0), -1):
         record = records[numbers[position]]
         first = label(record[0])
-        if len(names) < 2 or any(map(_is_solid, record[1:])) or not re.search(r"[^\W\d]{2}", first):
+        if len(names) < 2 or any(map(_is_solid, record[1:])) or not re.search(r"[^\W\d]{2}|```", first):
             break
-        if numbers[position - 1] + 1 < numbers[position] or re.match(r"#|\(\d+ rows?", first):
+        if numbers[position - 1] + 1 < numbers[position] or re.match(r"#|```|\(\d+ rows?", first):
             notes = len(numbers) - position
     del numbers[len(numbers) - notes :]
     if len(numbers) > 1:
@@ -124,32 +131,37 @@ def _drop_footer(
         column = next(column for column, cell in enumerate(last) if _is_solid(cell))
         word = label(last[column]).lower()
         others = (records[number][column : column + 1] for number in numbers[:-1])
-        if word in _TOTALS and word not in wanted and [last[column]] not in others:
+        if word in TOTALS and word not in wanted and [last[column]] not in others:
             numbers.pop()
 
 
-def _fit(
-    names: list[str], body: list[Record], numbers: list[int], origin: Origin, ends_open: bool
-) -> list[str]:
-    """The names for rows of other widths than the header's, unless cells were lost or have shifted."""
-    width = len(names)
-    while width and not names[width - 1]:
-        width -= 1
-    # A delimiter at the end of each line is harmless. One line that is longer than the rest is not.
-    longest = max(len(names), min(map(len, body)))
+def _named_width(names: list[str]) -> int:
+    return max((column for column, name in enumerate(names, 1) if name), default=0)
+
+
+def _refuse_long_rows(names: list[str], body: list[Record], numbers: list[int], origin: Origin) -> None:
+    """A delimiter at a line's end is harmless, unless an unquoted 1,234 pushed an empty last cell there."""
+    width = _named_width(names)
+    often_empty = any(len(record) == len(names) and not _is_solid(record[-1]) for record in body)
     for record, number in zip(body, numbers):
-        if any(map(_is_solid, record[len(names) :])) or (
-            len(record) > longest and _is_solid(record[width - 1]) is False
-        ):
+        if len(record) <= len(names):
+            continue
+        thousands = _SPLIT_THOUSANDS.findall(",".join(record))
+        shifted = any(often_empty or digits.startswith("0") for digits in thousands)
+        if shifted or any(map(_is_solid, record[width:])):
             raise DataError(
-                f"{origin}, row {number + 1}: there are {len(record)} values under {len(names)} column names; "
+                f"{origin}, row {number + 1}: there are {len(record)} values under {width} column names; "
                 "put quotes around a value that holds the delimiter, such as 1,234"
             )
-    short = [number for record, number in zip(body, numbers) if len(record) < width]
-    # Some programs leave out the empty cells at a row's end; a lone short row at the end was cut off.
-    if short and short[-1] == numbers[-1] and (ends_open or len(short) == 1):
+
+
+def _refuse_cut_row(
+    names: list[str], body: list[Record], numbers: list[int], origin: Origin, ends_open: bool
+) -> None:
+    """Some programs leave out the empty cells at a row's end, but a lone short last row was cut off."""
+    width = _named_width(names)
+    if len(body[-1]) < width and (ends_open or all(len(record) >= width for record in body[:-1])):
         raise DataError(
-            f"{origin} ends in an incomplete row: row {short[-1] + 1} has {len(body[-1])} of {width} values; "
-            "it may still be being written"
+            f"{origin} ends in an incomplete row: row {numbers[-1] + 1} has {len(body[-1])} of {width} "
+            "values; it may still be being written"
         )
-    return names

@@ -107,7 +107,7 @@ def _flat(record: Any, number: int, origin: Origin, depth: int = 0) -> dict[str,
         raise RecursionError
     if {dict, list}.isdisjoint(map(type, record.values())):
         return record
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in record.items():
         if isinstance(value, dict):
             flat |= {f"{name}.{key}": cell for key, cell in _flat(value, number, origin, depth + 1).items()}

@@ -14,7 +14,7 @@ from monitor.errors import DataError
 from monitor.sources.databases import Database, literal, said
 from monitor.sources.deadline import Deadline
 from monitor.sources.origin import Origin
-from monitor.sources.reduction import IrregularFileError
+from monitor.sources.relation import IrregularFileError
 
 
 class DuckDB(Database):
@@ -47,7 +47,12 @@ class DuckDB(Database):
             "CSV Error|CSV Parser|CSV file", str(error)
         ):
             return IrregularFileError(said(error, self.origin))
-        return super().failure(error)
+        failure = super().failure(error)
+        if self.origin.location.kind != "connection" and "VARCHAR" in str(error):
+            return DataError(
+                f"{failure} (in `data`, a column is text unless every value is a number or a date)"
+            )
+        return failure
 
 
 @contextmanager

@@ -9,11 +9,12 @@ import numpy as np
 from monitor.errors import DataError, NoRowsError
 from monitor.evidence import Array, Mask
 from monitor.plan.source import Source
+from monitor.plan.units import DAY
 from monitor.sources.buckets import buckets, grain_of
 from monitor.sources.layout import Layout
 from monitor.sources.members import Members, select
 from monitor.sources.numbers import MISSING, Numbers, read_numbers
-from monitor.sources.rows import Index, Rows, label, plain_label
+from monitor.sources.rows import Index, Rows, plain_label
 from monitor.sources.statistics import COUNTS, statistics_of
 from monitor.sources.times import Calendar, check_calendar, read_times
 
@@ -119,11 +120,10 @@ class Entries:
         spans = times.spans[self.row]
         if times.troubles:
             for member, entry in self._firsts(np.isnan(spans[:, 0])):
-                self._fail(
-                    member, entry, column, times.troubles[label(rows.columns[column][self.row[entry]])]
-                )
+                self._fail(member, entry, column, times.troubles[rows.labels(column)[self.row[entry]]])
         numeric = spans[:, 2] == 1
         self._check_kinds(numeric, column)
+        self._read_days_among_moments(spans)
         starts = self._starts(numeric, column)
         if starts is not None and source.rows in ("periods", "units"):
             self._leave_out(spans[:, 0] < starts, "from `start` on")
@@ -141,6 +141,13 @@ class Entries:
             dated = np.isin(self.member, self.member[~numeric & self.kept])
             for member, entry in self._firsts(numeric & dated):
                 self._fail(member, entry, column, "is a plain number, but other rows have dates")
+
+    def _read_days_among_moments(self, spans: Array) -> None:
+        """Among timestamps, a bare day is its midnight: spreadsheets and R leave 00:00:00 out."""
+        moments = spans[:, 0] == spans[:, 1]
+        if moments.any() and not moments.all():
+            mixed = np.isin(self.member, self.member[moments]) & (spans[:, 1] - spans[:, 0] < 2 * DAY)
+            spans[mixed, 1] = spans[mixed, 0]
 
     def _starts(self, numeric: Mask, column: int) -> Array | None:
         """Each entry's experiment's start, if any has one."""
@@ -179,7 +186,7 @@ REPEATED = "a repeated `unit` would count twice, so give each unit one row"
 
 def _mismatch(key: str, numeric: bool) -> str:
     if numeric:
-        return f'is a plain number, so `{key}` must be one too; if it is a date, set `time_format`, as in "%Y%m%d"'
+        return f'is a plain number, so `{key}` must be one too; for a date, set `time_format`, as in "%Y%m%d"'
     return f"is a date, so `{key}` cannot be a plain number"
 
 

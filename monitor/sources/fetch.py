@@ -11,7 +11,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from monitor.errors import DataError
-from monitor.plan.source import for_arm
 from monitor.sources.deadline import Deadline
 from monitor.sources.origin import Origin
 
@@ -25,11 +24,6 @@ def check_size(size: int, origin: Origin) -> None:
             f"{origin} gives more than the limit of {MAX_BYTES // 2**20} MB; give totals, "
             "or keep so many rows in a database or in a CSV file of units"
         )
-
-
-def path_of(origin: Origin) -> Path:
-    name = for_arm(origin.location.file, origin.arm) or ""
-    return origin.location.folder / os.path.expanduser(name)  # noqa: PTH111, as Path's raises for "~$book"
 
 
 @contextmanager

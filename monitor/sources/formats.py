@@ -39,10 +39,11 @@ def decode(content: bytes, origin: Origin) -> tuple[str, str]:
     encoding = origin.location.encoding
     try:
         if not encoding:
-            # Short tables give too little to guess from, so only these are tried, and none is judged on style.
+            # Short tables give too little to guess from, so the first of these that fits is taken.
             usual = ["utf_8", "utf_16", "cp1252"]
             found = from_bytes(content, 1, 32, threshold=10, cp_isolation=usual, preemptive_behaviour=False)
-            encoding = match.encoding if (match := found.best()) else "utf_8"
+            fitting = {name for match in found for name in match.could_be_from_charset}
+            encoding = min(fitting, key=usual.index, default="utf_8")
         return content.decode(encoding).lstrip("\ufeff"), encoding
     except UnicodeError:
         raise DataError(
@@ -58,4 +59,5 @@ def _reader(text: str, origin: Origin) -> Callable[[str, Origin, frozenset[str]]
         raise DataError(f"{origin} gave HTML or XML instead of rows, perhaps a sign-in or error page")
     if "\0" in text:
         raise DataError(f"{origin} is not CSV, JSON or xlsx; if it is text, name its `encoding`")
-    return read_json if _JSON.match(text) else read_delimited
+    named_json = (for_arm(origin.location.file, origin.arm) or "").lower().endswith((".json", "jsonl"))
+    return read_json if named_json or _JSON.match(text) else read_delimited

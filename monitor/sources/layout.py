@@ -85,7 +85,8 @@ def _shape(rows: Rows, source: Source, declared: dict[str, str | None]) -> tuple
             )
         if "log_se" in shape and fit(shape)[1] == 0 and not source.estimate_scale:
             raise DataError(
-                f'{rows.origin} gives `log_se`, so `estimate_scale` must say if the estimate is "natural" or "log"'
+                f"{rows.origin} gives `log_se`, so `estimate_scale` must say if the estimate is "
+                '"natural" or "log"'
             )
     return shape
 

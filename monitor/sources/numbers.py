@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -22,64 +21,65 @@ UNREADABLE, AMBIGUOUS = np.inf, -np.inf
 LARGEST = 1e100  # sums of squares stay finite
 
 _DRESSED = re.compile(
-    r"(\()?([+-]?) ?[$€£¥₹]? ?([+-]?)([\d.,' ]*\d[.,]?)(e[+-]?\d{1,3})? ?(%|[$€£¥₹])?(?(1)\))"
+    r"(\()?([+-]?) ?[$€£¥₹]? ?([+-]?)([\d.,' ]*\d[.,]?)(e[+-]?\d{1,3})? ?(%|[$€£¥₹]|-)?(?(1)\))"
 )
 _WRITTEN_WITH = {
     mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}(?:[{other}' ]\d{{2,3}})*[{other}' ]\d{{3}})(?:[{mark}](\d*))?")
     for mark, other in (".,", ",.")
 }
-_THOUSANDS_OR_DECIMALS = re.compile(r"\.\d{3}\s")
+_THOUSANDS_OR_DECIMALS = re.compile(r"\.\d{3}\b")
 _OTHER = {".": ",", ",": "."}
 
 
 class Numbers(NamedTuple):
     columns: dict[int, Array]
-    decimal: str | None  # the mark, if it is known
+    decimal: str | None  # the mark, unless it is in doubt
+    shown: bool  # whether the cells or the config gave it, and not only custom
 
 
 def read_numbers(
     rows: Rows, columns: Collection[int], counts: Collection[int], decimal: str | None, answers: bool
 ) -> Numbers:
     """Read columns that share a decimal mark. With `answers`, yes is 1 and no is 0."""
-    decimal = decimal or rows.decimal
+    decimal = shown = decimal or rows.decimal
     read = {column: _as_python_reads(rows.columns[column]) for column in columns}
     odd = {rows.columns[column][row] for column, (_, others) in read.items() for row in others}
     if decimal == "," or (decimal is None and _points_in_doubt(rows, counts, odd)):
         for column, (_, others) in read.items():
-            others += [
-                row for row, cell in enumerate(rows.columns[column]) if type(cell) is str and "." in cell
-            ]
-            odd.update(rows.columns[column][row] for row in others)
-        decimal = decimal or _decimal_mark(rows, counts, odd)
+            cells = rows.columns[column]
+            others += [row for row, cell in enumerate(cells) if type(cell) is str and "." in cell]
+            odd.update(cells[row] for row in others)
+        decimal = shown = decimal or _decimal_mark(rows, counts, odd)
     else:
-        decimal = decimal or "."
+        decimal = "."
     meanings = {cell: read_number(label(cell), decimal, answers) for cell in odd}
     for column, (values, others) in read.items():
         values[np.abs(values) > LARGEST] = UNREADABLE
         if others:
             values[others] = [meanings[rows.columns[column][row]] for row in others]
-    return Numbers({column: values for column, (values, _) in read.items()}, decimal)
+    return Numbers({column: values for column, (values, _) in read.items()}, decimal, bool(shown))
 
 
 def _as_python_reads(cells: Sequence[Any]) -> tuple[Array, list[int]]:
     """The plain numbers, and the rows that hold something else."""
-    with suppress(ValueError, TypeError, OverflowError):
-        return np.fromiter(map(float, cells), float, len(cells)), []
-    values, others = [], []
-    for row, cell in enumerate(cells):
+    values: list[float] = []
+    others = []
+    remaining = iter(cells)
+    while len(values) < len(cells):
         try:
-            values.append(float(cell))
+            values.extend(map(float, remaining))  # keeps what it read before a failure
         except (ValueError, TypeError, OverflowError):
-            values.append(np.nan if cell is None else UNREADABLE)
+            cell = cells[len(values)]
             if isinstance(cell, str):
-                others.append(row)
-    return np.array(values), others
+                others.append(len(values))
+            values.append(np.nan if cell is None else UNREADABLE)
+    return np.fromiter(values, float, len(values)), others
 
 
 def _points_in_doubt(rows: Rows, counts: Iterable[int], odd: set[str]) -> bool:
-    if rows.delimiter == ";" or any("," in cell or "." in cell for cell in odd if _spellings(cell)):
+    if rows.semicolons or any("," in cell or "." in cell for cell in odd if _spellings(cell)):
         return True
-    texts = (" ".join(rows.columns[column]) + " " for column in counts if rows.delimiter)
+    texts = (" ".join([cell for cell in rows.columns[column] if type(cell) is str]) for column in counts)
     return any(map(_THOUSANDS_OR_DECIMALS.search, texts))
 
 
@@ -93,9 +93,9 @@ def _decimal_mark(rows: Rows, counts: Iterable[int], odd: set[str]) -> str | Non
     marks = {cell[-4] for cell in whole if cell[-4:-3] in _OTHER}
     if len(marks) == 1:
         mark = marks.pop()
-        separates = mark == "," and rows.delimiter != ";"
+        separates = mark == "," and not rows.semicolons
         return _OTHER[mark] if separates or not all(cell.endswith(mark + "000") for cell in whole) else None
-    return None if rows.delimiter == ";" or any("," in cell for cell in odd) else "."
+    return None if rows.semicolons or any("," in cell for cell in odd if _spellings(cell)) else "."
 
 
 def read_number(text: str, decimal: str | None, answers: bool = False) -> float:
@@ -121,7 +121,7 @@ def _spellings(text: str) -> dict[str, float]:
         return {}
     bracket, sign, later_sign, digits, exponent, unit = dressed.groups("")
     power = int(exponent[1:] or 0) - 2 * (unit == "%")
-    negative = "-" if bracket or "-" in sign + later_sign else ""
+    negative = "-" if bracket or "-" in sign + later_sign + unit else ""
     ways = {}
     for mark, pattern in _WRITTEN_WITH.items():
         if parts := pattern.fullmatch(digits):

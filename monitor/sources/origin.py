@@ -1,9 +1,10 @@
 """How messages speak of a location, and repeat what it said, without giving away a secret."""
 
+import os
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from pathlib import PurePath
+from pathlib import Path
 from urllib.parse import quote, unquote, unquote_plus
 
 from monitor.plan.source import Location, for_arm
@@ -15,11 +16,20 @@ class Origin:
         self.arm = arm
 
     def __str__(self) -> str:
+        return self._name
+
+    @cached_property
+    def path(self) -> Path:
+        name = for_arm(self.location.file, self.arm) or ""
+        return self.location.folder / os.path.expanduser(name)  # noqa: PTH111, as Path's raises for "~$book"
+
+    @cached_property
+    def _name(self) -> str:
         location = self.location
         if location.kind == "connection":
             return f"connection {location.connection}"
         if location.kind == "command":
-            return f"the command {PurePath(location.command[0].split()[0]).name}"
+            return f"the command {Path(location.command[0].split()[0]).name}"
         if location.kind == "url":
             host = re.split(r"[/?#]", _ADDRESS.sub("", location.url or "", count=1))[0]
             name = f"the URL at {host}"
@@ -33,7 +43,8 @@ class Origin:
         text = str(words)[: limit + 10_000]
         if self._secrets:
             text = self._secrets.sub("***", text)
-        text = " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
+        if not text.isprintable():
+            text = " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
         return text if len(text) <= limit else text[: limit - 1] + "…"
 
     def quote(self, cell: object) -> str:

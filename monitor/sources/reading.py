@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from monitor.errors import DataError
 from monitor.evidence import Series
 from monitor.plan.source import Location, Source
@@ -15,8 +13,10 @@ from monitor.sources.entries import REPEATED, Batch, Entries, View
 from monitor.sources.layout import lay_out
 from monitor.sources.members import no_rows, nothing_matches, select
 from monitor.sources.origin import Origin
-from monitor.sources.reduction import Reduction, Relation
-from monitor.sources.rows import Index, Rows
+from monitor.sources.reduction import Reduction
+from monitor.sources.relation import Relation
+from monitor.sources.repeats import repeated_units
+from monitor.sources.rows import Rows
 from monitor.sources.times import Calendar
 
 Tables = dict[str | None, Rows | Relation]  # by arm, or one for all under None
@@ -73,10 +73,8 @@ def _manner(source: Source) -> Hashable:
 
 def _read_batch(tables: Tables, batch: Batch, origin: str) -> list[Reading | DataError]:
     source = batch.sources[0]
-    arms = [arm for arm in tables if arm is not None] or next(
-        ([arm for arm, _ in names] for _, names in source.columns if names and names[0][0] is not None),
-        [None],
-    )
+    named = [*tables, *(arm for _, names in source.columns for arm, _ in names)]
+    arms: list[str | None] = [arm for arm in dict.fromkeys(named) if arm is not None] or [None]
     views = []
     for arm in arms:
         table = tables[arm] if arm in tables else tables[None]
@@ -98,10 +96,9 @@ def _view(table: Rows | Relation, arm: str | None, batch: Batch) -> View:
     if isinstance(table, Rows):
         return View(arm, table, lay_out(table, source, arm))
     layout = lay_out(table.sample, source, arm)
-    reduction = Reduction(table, layout, source, batch.as_of)
-    rows = reduction.groups()
+    rows = Reduction(table, layout, source, batch.as_of).groups()
     if layout.unit is not None:
-        repeats = reduction.repeats(rows)
+        repeats = repeated_units(table, layout, layout.unit, source, rows)
         for row, member in zip(*select(repeats, layout, batch.sources, batch.members)):
             message = repeats.complaint(row, layout.unit, f"is there more than once; {REPEATED}")
             batch.failures[int(member)] = DataError(message)
@@ -116,7 +113,7 @@ def _readings(assembly: Assembly, views: list[View], batch: Batch, origin: str) 
     columns = _columns_used(views)
     read = sum(rows.count() for rows in {view.rows for view in views})
     results: list[Reading | DataError] = []
-    for source, members, used in zip(batch.sources, found, _rows_used(assembly, batch).tolist()):
+    for source, members, used in zip(batch.sources, found, assembly.rows_used()):
         only = None if source.for_each else members.get(()) or nothing_matches(*views[0][1:], source)
         results.append(
             only if isinstance(only, DataError) else Reading(members, origin, columns, read, read - used)
@@ -130,16 +127,3 @@ def _columns_used(views: list[View]) -> dict[str, str]:
         for role, column in view.layout.roles.items():
             names[role][view.rows.names[column]] = None
     return {role: ", ".join(found) for role, found in names.items()}
-
-
-def _rows_used(assembly: Assembly, batch: Batch) -> Index:
-    """For each source. Arms side by side share their rows, which count once."""
-    owners = np.array([number for number, _ in batch.members], np.intp)
-    by_table: dict[Rows, Index] = {}
-    for part, entries in assembly.used():
-        rows = part.view.rows
-        sizes = None if rows.groups is None else rows.groups[part.row[entries], 0]
-        used = np.bincount(owners[part.member[entries]], sizes, len(batch.sources)).astype(np.intp)
-        by_table[rows] = np.maximum(by_table.get(rows, 0), used)
-    total: Index = np.add.reduce(list(by_table.values()))
-    return total

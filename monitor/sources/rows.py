@@ -1,5 +1,6 @@
 """A table in memory, with its cells as they came."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
@@ -19,6 +20,8 @@ from monitor.sources.origin import Origin
 T = TypeVar("T")
 Index = NDArray[np.intp]
 
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
 
 def _numbered(row: int) -> str:
     return f"row {row + 1}"
@@ -30,19 +33,18 @@ class Rows:
     names: Sequence[str]
     columns: Sequence[Sequence[Any]]
     place: Callable[[int], str] = _numbered  # where a person finds a row
-    delimiter: str | None = None  # set where every cell is text
+    above: int = 0  # how many lines of a file come before the first of these
+    semicolons: bool = False  # as delimiters, which go with decimal commas
     decimal: str | None = None  # the mark, where rows that are not here have shown it
     # Where each row stands for a group of units: their number, m2, aux_m2 and cross.
     groups: Array | None = None
     _worked_out: dict[Hashable, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(
-        cls, origin: Origin, names: Sequence[str], records: Sequence[Sequence[Any]], **more: Any
-    ) -> "Rows":
+    def of(cls, origin: Origin, names: Sequence[str], records: Sequence[Sequence[Any]]) -> "Rows":
         columns = list(zip_longest(*records, fillvalue=""))[: len(names)]
         columns += [("",) * len(records)] * (len(names) - len(columns))
-        return cls(origin, names, columns, **more)
+        return cls(origin, names, columns)
 
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0
@@ -68,10 +70,7 @@ class Rows:
         return result
 
     def labels(self, column: int) -> list[str]:
-        return self.once(
-            ("labels", column),
-            lambda: [cell.strip() if type(cell) is str else label(cell) for cell in self.columns[column]],
-        )
+        return self.once(("labels", column), lambda: _labels(self.columns[column]))
 
     def grouped(self, columns: tuple[int, ...]) -> dict[tuple[str, ...], list[int]]:
         """The rows that hold each combination of labels."""
@@ -90,8 +89,19 @@ class Rows:
         return f"{self.origin}, {self.place(row)}, column {name}: {subject} {message}"
 
 
+def _labels(cells: Sequence[Any]) -> list[str]:
+    try:
+        labels = list(map(str.strip, cells))
+    except TypeError:
+        labels = list(map(label, cells))
+    # Labels become names, and no store takes a NUL or half a surrogate pair.
+    return labels if "".join(labels).isprintable() else [_UNSTORABLE.sub("\ufffd", text) for text in labels]
+
+
 def label(cell: object) -> str:
     """A cell as text. A whole number reads the same whatever its type."""
+    if isinstance(cell, str):
+        return cell.strip()
     if cell is None:
         return ""
     if isinstance(cell, bool):

@@ -87,7 +87,7 @@ class Postgres(Server):
     def _cursor(self, sql: str) -> Iterator[Any]:
         # The savepoint keeps a failed query from failing the next. A prepared one is a single statement.
         with self._connection.transaction(), self._connection.cursor() as cursor:
-            yield cursor.execute(self.first(_as_subquery(sql), MAX_ROWS + 1), prepare=True)
+            yield cursor.execute(f"{_as_subquery(sql)} LIMIT {MAX_ROWS + 1}", prepare=True)
 
 
 def _as_subquery(sql: str) -> str:

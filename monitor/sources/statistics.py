@@ -13,7 +13,7 @@ from monitor.sources.numbers import AMBIGUOUS, UNREADABLE
 COUNTS = ("n", "events")
 _ZERO_FILLS = ("events", "mean", "sum", "value", "covariate", "denominator")
 _SPREADS = ("sd", "variance", "sum_squares")
-_EITHER_MARK = 'could have a decimal point or a decimal comma; set `decimal` to "." or ","'
+EITHER_MARK = 'could have a decimal point or a decimal comma; set `decimal` to "." or ","'
 
 Columns = dict[str, Array]
 Result = tuple[Moments, list[Check]]
@@ -60,7 +60,7 @@ def _fill_gaps(source: Source, columns: Columns) -> tuple[list[Check], Mask]:
         checks += [
             Check(empty, role, f"is missing; {_ways_out(role, source)}"),
             Check(values == UNREADABLE, role, f"is not {wanted}"),
-            Check(values == AMBIGUOUS, role, _EITHER_MARK),
+            Check(values == AMBIGUOUS, role, EITHER_MARK),
         ]
     return checks, skipped
 

@@ -11,10 +11,11 @@ from monitor.plan.source import ROLES, Location, Source, column_key
 from monitor.sources import fetch
 from monitor.sources.databases import Database, connect
 from monitor.sources.deadline import Deadline
+from monitor.sources.delimited import TOTALS
 from monitor.sources.formats import is_delimited, read_rows
 from monitor.sources.origin import Origin
 from monitor.sources.reading import Reading, read_all
-from monitor.sources.reduction import IrregularFileError, Relation
+from monitor.sources.relation import IrregularFileError, Relation
 from monitor.sources.rows import Rows
 
 LARGE = 2**20  # bytes; below this, starting DuckDB costs more than it saves
@@ -37,7 +38,7 @@ class Pull:
         if self._location.kind != "file" or self._location.query:
             return False
         try:
-            statuses = [fetch.path_of(origin).stat() for origin in self._origins]
+            statuses = [origin.path.stat() for origin in self._origins]
         except OSError:
             return True
         return all(stat.S_ISREG(status.st_mode) and status.st_size < LARGE for status in statuses)
@@ -54,7 +55,7 @@ class Pull:
 
     def _is_too_large(self) -> bool:
         origins = self._origins if self._location.kind == "file" else []
-        return any(fetch.path_of(origin).stat().st_size > fetch.MAX_BYTES for origin in origins)
+        return any(origin.path.stat().st_size > fetch.MAX_BYTES for origin in origins)
 
     def _open(self, origin: Origin, stack: ExitStack, in_place: bool) -> Rows | Relation:
         if self._location.kind == "connection":
@@ -65,7 +66,7 @@ class Pull:
             if in_place and len(content) >= LARGE and (head := _head(content[:_HEAD], origin)):
                 return self._in_duckdb(origin, stack, content, head)
         else:
-            path = fetch.path_of(origin)
+            path = origin.path
             status = stack.enter_context(fetch.unchanged(path, origin))
             if in_place and status.st_size >= LARGE:
                 with path.open("rb") as file:
@@ -100,7 +101,7 @@ class Pull:
             text = file_as_text(session, path, head, self._wanted)
         if not self._location.query:
             return text
-        define_data(session, text, self._location.decimal)
+        define_data(session, text)
         return self._queried(session)
 
     def _queried(self, database: Database) -> Rows | Relation:
@@ -117,11 +118,12 @@ class Pull:
         if self._location.query:
             return frozenset()
         words = set(ROLES)
-        for columns, for_each, arms in {(one.columns, one.for_each, one.arms) for one in self._sources}:
+        for columns, for_each in {(source.columns, source.for_each) for source in self._sources}:
             words.update(name for _, names in columns for _, name in names)
             words.update(map(column_key, for_each))
         for source in self._sources:
-            words.update(name for name, _ in source.where)
+            for name, values in source.where:
+                words.update([name], TOTALS.intersection(map(str.lower, values)))
         return frozenset(words)
 
 

@@ -17,11 +17,12 @@ _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?( ?(?:Z|UTC|
 _MIDNIGHT = "0000-00-00 00:00:00"
 
 
+class TooCoarseError(Exception):
+    """The groups are too coarse for the times in them."""
+
+
 class TimeKeys:
     """Groups by the value as it stands, which is right for any time, and enough for days and numbers."""
-
-    class UnfitError(Exception):
-        """The groups are too coarse for the times in them."""
 
     def __init__(self, keys: list[str]) -> None:
         self.keys = keys  # in SQL
@@ -104,10 +105,10 @@ class _Prefixed(_Bucketed):
             elif prefix is None or len(prefix) < self._width:
                 cells.append(prefix)
             else:
-                raise self.UnfitError
+                raise TooCoarseError
         offsets = {offset for offset, cell in zip(keys[1], cells) if isinstance(cell, datetime)}
         if any(gap % self.grain for gap in _gaps(offsets, self._source, self._as_of)):
-            raise self.UnfitError
+            raise TooCoarseError
         return cells
 
 

@@ -1,6 +1,7 @@
 """Moments, days, months and plain numbers, as people and programs write them."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
@@ -23,12 +24,14 @@ _NOISE = re.compile(
     r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b|\b(?:of|at)\b|[年月日]"
 )
 _CLOCK = re.compile(
-    r"(?<![\d:])t?(\d\d?):(\d\d)(?::(\d\d)([.,]\d+)?)? ?(?:([ap])\.?m\.?)? ?(z|utc|gmt)? ?([+-]\d\d(?::?\d\d)?)?"
+    r"(?<![\d:])t?(\d\d?):(\d\d)(?::(\d\d)([.,]\d+)?)? ?(?:([ap])\.?m\.?)? ?"
+    r"(z|utc|gmt)? ?([+-]\d\d(?::?\d\d)?)?"
 )
 _NO_TIME = (
     'is no time; write it like 2027-01-04 or 2027-01-04T09:00:00, or set `time_format`, as in "%d.%m.%y"'
 )
 _EITHER_WAY = 'could be day-first or month-first; set `time_format`, as in "%d/%m/%Y" or "%m/%d/%Y"'
+_EXCEL_EPOCH = datetime.fromisoformat("1899-12-30")
 _EMPTY = "is missing, and every row needs its time"
 
 Span = tuple[float, float, bool]  # its beginning, its end, and whether they are plain numbers
@@ -59,10 +62,10 @@ class _EitherWayError(ValueError):
 
 
 def read_times(rows: Rows, column: int, calendar: Calendar) -> Times:
-    cells = rows.columns[column]
-    if not rows.delimiter:
-        # As text, since equal datetimes can be different moments in the hour that autumn repeats.
-        cells = [cell if calendar.pattern and isinstance(cell, date) else label(cell) for cell in cells]
+    # As text, since equal datetimes can be different moments in the hour that autumn repeats.
+    cells: Sequence[str | date] = rows.labels(column)
+    if calendar.pattern:  # which is not for cells that are dates already
+        cells = [cell if isinstance(cell, date) else text for cell, text in zip(rows.columns[column], cells)]
     spans: dict[object, Span] = {}
     troubles: dict[object, str] = {}
     undecided = []
@@ -133,13 +136,17 @@ def _span(when: datetime, length: str, zone: ZoneInfo) -> Span:
 
 
 def _lacks_year(pattern: str) -> bool:
-    return not re.search("%[YyGcxs]", pattern)
+    return pattern != "excel" and not re.search("%[YyGcxs]", pattern)
 
 
 def _by_pattern(text: str, calendar: Calendar) -> Span:
     pattern = calendar.pattern or ""
     if pattern == "%s":
         return _span(datetime.fromtimestamp(float(text), UTC), "moment", calendar.zone)
+    if pattern == "excel":
+        days = _as_number(text, calendar.decimal)
+        when = _EXCEL_EPOCH + timedelta(seconds=round(days * DAY))
+        return _span(when, "moment" if days % 1 else "day", calendar.zone)
     lengths = (("moment", "%[HIMcX]"), ("day", "%[djxuwaA]"), ("month", "%[mbB]"), ("year", ""))
     length = next(length for length, codes in lengths if re.search(codes, pattern))
     if not _lacks_year(pattern):

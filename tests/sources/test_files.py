@@ -1,0 +1,191 @@
+"""Files as people save them give the clean file's result, or a message that names the cause."""
+
+import io
+import json
+from datetime import date, datetime
+
+import openpyxl
+import pytest
+
+from monitor.sources import fetch
+
+CLEAN = "arm,n,events\nA,1200,90\nB,1300,120\n"
+COUNTS = [[(90, 1200), (120, 1300)]]
+RECORDS = [{"arm": "A", "n": 1200, "events": 90}, {"arm": "B", "n": 1300, "events": 120}]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", ",\r\n"),
+        CLEAN.replace(",", " | ").strip(),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        "Results, week 1\nExported by,BI,\n\n" + CLEAN + "\nSource: the warehouse\n",
+        CLEAN + ",,\nTotal,2500,210\n",
+        "arm,n,events\nA,1200,90\n\n   \narm,n,events\nB,1300,120\n",
+        ' ARM ,N,Events\n"A" ,"1,200",90\n B , "1,300" ,120\n',
+        "arm;n;events\nA;1.200;90\nB;1.300;120\n",
+        "arm,n,events\nA,1.200,90\nB,1.300,120\n",
+        "arm;n;events\nA;1\u202f200,00;90,0\nB;1'300;120\n",
+        "arm,n,events\nA,1.2e3,90.000\nB,1300.000,120.000\n",
+        '"arm","n","events"\n"1","A",1200,90\n"2","B",1300,120\n',
+        'arm,n,events,note\nA,1200,90\nB,1300,120,"two\nlines, ""quoted"""\n',
+        json.dumps(RECORDS),
+        json.dumps({"ok": True, "rows": RECORDS}),
+        "\n".join(map(json.dumps, RECORDS)),
+        json.dumps({"arm": ["A", "B"], "n": [1200, 1300], "events": ["90", "120"]}),
+        json.dumps({name: {"0": RECORDS[0][name], "1": RECORDS[1][name]} for name in RECORDS[0]}),
+        json.dumps({"columns": list(RECORDS[0]), "data": [list(record.values()) for record in RECORDS]}),
+    ],
+)
+def test_a_resaved_file_gives_the_clean_result(desk, content):
+    assert desk.counts(content) == COUNTS
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_accents_survive_the_usual_encodings(desk, encoding):
+    text = "arm,n,events,note\nContrôle,10,1,\x1b[32m€\nB,10,2,\n"
+    assert desk.series(text.encode(encoding)).arms == ("B", "Contrôle")
+
+
+def test_encoding_names_any_other(desk):
+    assert desk.series("arm,n,events\n対照,10,1\n".encode("shift_jis"), encoding="shift_jis").arms == (
+        "対照",
+    )
+
+
+@pytest.mark.parametrize(
+    ("cells", "mean"),
+    [
+        ("1.234,5;1", 1234.5),
+        ("1,234.5;1", 1234.5),
+        ("1,234;0,5", 1.234),
+        ("1.234;0,5", 1234),
+        ("1.234;0.5", 1.234),
+        ("12,5 %;1", 0.125),
+        ("−3;1", -3),
+        ("($1,200.50);1", -1200.5),
+        ("12,34,567;1", 1234567),
+    ],
+)
+def test_a_decimal_mark_is_taken_from_the_numbers(desk, cells, mean):
+    assert desk.series(f"arm;n;mean;sd\nA;10;{cells}\n", type="continuous").values[0, 0, 2] == mean
+
+
+def test_a_number_that_reads_two_ways_needs_decimal(desk):
+    text = "arm;n;mean;sd\nA;10;1,234;2\n"
+    assert "`decimal`" in desk.fault(text, type="continuous")
+    assert desk.series(text, type="continuous", decimal=",").values[0, 0, 2] == 1.234
+    assert desk.series(text, type="continuous", decimal=".").values[0, 0, 2] == 1234
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("", "empty"),
+        ("null", "null"),
+        ("<!DOCTYPE html><p>Sign in", "HTML"),
+        (b"PAR1\x00\x01\x02", "not CSV"),
+        (b"PK\x03\x04junk", "workbook"),
+        ("arm,n,events\nA,1200,90\nB,13", "incomplete row: row 3"),
+        ('arm,n,events\nA,1200,90\nB,1300,"12', "row 3: a quoted value is not closed"),
+        ("arm,n,events\nA,1,200,90\nB,1300,120\n", "row 2: there are 4 values under 3"),
+        ("arm,n,events,note\nA,1,200,0,\nB,900,120,\n", "row 2: there are 5 values under 4"),
+        (json.dumps(RECORDS)[:-9], "not valid JSON"),
+        pytest.param("[" * 100_000, "deeper than the limit", id="nested"),
+        (json.dumps({"old": RECORDS, "new": RECORDS}), "`path`"),
+    ],
+)
+def test_a_broken_file_is_a_failure_that_says_why(desk, content, words):
+    assert words in desk.failure(content)
+
+
+def test_a_path_leads_to_the_rows_and_nested_values_have_dotted_names(desk):
+    rows = [{"arm": row["arm"], "totals": row} for row in RECORDS]
+    text = json.dumps({"result": [{"rows": rows}]})
+    assert (
+        desk.counts(text, path="result[0].rows", columns={"n": "totals.n", "events": "totals.events"})
+        == COUNTS
+    )
+    assert 'keys there are "result"' in desk.failure(text, path="data")
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(content := io.BytesIO())
+    return content.getvalue()
+
+
+def test_a_workbook_gives_its_one_table_or_a_sheet_per_arm(desk):
+    table = [["Results"], [], ["time", "arm", "n", "events"], [date(2027, 1, 4), 0, 10, "x"]]
+    assert desk.fault(workbook(Notes=[["Read me"]], Data=table)).startswith("data.csv, row 4")
+    assert desk.series(workbook(Data=table)).arms == ("0",)
+    content = workbook(Old=[["n", "events"], [1200, 90]], New=[["n", "events"], [1300, 120]])
+    assert desk.counts(content, sheet={"A": "old", "B": "New"}) == COUNTS
+    assert "choose one with `sheet`" in desk.failure(content)
+    assert '"Old", "New"' in desk.failure(content, sheet="Newer")
+
+
+def test_midnight_in_a_workbook_of_timestamps_is_a_moment(desk):
+    rows = [["time", "arm", "n", "events"], *([datetime(2027, 1, 4, hour), "A", 10, 1] for hour in (0, 6))]
+    series = desk.series(workbook(Data=rows), rows="periods")
+    assert series.ends.tolist() == series.times.tolist()
+
+
+def test_a_far_off_cell_is_refused_before_it_fills_memory(desk):
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["XFD1048576"] = "x"
+    book.save(desk.folder / "far.xlsx")
+    assert "stray cells" in desk.failure(file="far.xlsx")
+
+
+def test_a_file_that_is_absent_or_a_folder_is_a_failure(desk):
+    assert "nope.csv does not exist" in desk.failure(file="nope.csv")
+    assert "folder" in desk.failure(file=".")
+
+
+def test_a_file_that_changes_while_it_is_read_is_a_failure(desk, monkeypatch):
+    def read_and_append(path, *others):
+        content = read(path, *others)
+        path.write_bytes(content + b"B,1,1\n")
+        return content
+
+    read = fetch.read_file
+    monkeypatch.setattr(fetch, "read_file", read_and_append)
+    assert "changed while it was read" in desk.failure(CLEAN)
+
+
+def test_a_file_past_the_limit_is_refused_unread(desk):
+    with (desk.folder / "huge.csv").open("wb") as file:
+        file.truncate(fetch.MAX_BYTES + 1)
+    assert "limit of 256 MB" in desk.failure(file="huge.csv")
+
+
+QUERY = "SELECT arm, count(*) AS n, sum(spend) AS sum, sum(spend * spend) AS sum_squares FROM data"
+
+
+def test_a_query_sees_numbers_as_numbers_and_ids_as_text(desk):
+    text = (
+        "id;day;arm;spend\n"
+        + "007;2027-01-04;A;0\n" * 30_000
+        + "007;2027-01-05;A;1.019,49\n7;2027-01-05;A;5\n"
+    )
+    text += "007;2031-01-01;A;5\n"
+    query = f"{QUERY} WHERE id = '007' AND day <= :as_of GROUP BY arm"
+    n, _, mean = desk.series(text, type="continuous", query=query).values[0, 0, :3]
+    assert (n, n * mean) == (30_001, pytest.approx(1019.49))
+
+
+def test_a_query_over_a_file_reaches_no_other_file(desk):
+    other = desk.folder / desk.write(CLEAN, "other.csv")
+    assert "failed" in desk.failure(CLEAN, query=f"SELECT * FROM read_csv('{other}')")
+    assert "read-only" in desk.failure(CLEAN, query=f"COPY data TO '{desk.folder / 'out.csv'}'")
+    assert not (desk.folder / "out.csv").exists()

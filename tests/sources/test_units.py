@@ -1,0 +1,201 @@
+"""A row per unit, reduced in memory, by DuckDB over a file, and inside each database."""
+
+import csv
+import io
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pytest
+
+from monitor.evidence import Moments
+from monitor.sources import tables
+
+BEGINNING = datetime(2027, 3, 26)
+
+
+@pytest.fixture(params=["small file", "large file", "sqlite", "postgres", "duckdb"])
+def place(request, desk, monkeypatch):
+    """Puts rows somewhere, and gives the keys that read them as units."""
+
+    def put(columns, rows):
+        if request.param.endswith("file"):
+            text = io.StringIO()
+            csv.writer(text).writerows([[column.split()[0] for column in columns.split(",")], *rows])
+            return {"file": desk.write(text.getvalue()), "rows": "units"}
+        if request.param == "sqlite":
+            rows = [[str(cell) if isinstance(cell, datetime) else cell for cell in row] for row in rows]
+        url = (
+            request.getfixturevalue("postgres_url")
+            if request.param == "postgres"
+            else f"{request.param}:///rows"
+        )
+        return {**desk.load(url, columns, rows), "rows": "units"}
+
+    if request.param == "large file":
+        monkeypatch.setattr(tables, "LARGE", 0)
+    return put
+
+
+def totals(series):
+    assert not series.faults
+    return Moments(np.nan_to_num(series.values)).accumulate()[-1]
+
+
+def test_moments_stay_right_for_values_near_a_billion(desk, place):
+    random = np.random.default_rng(1)
+    noise, before = random.normal(size=(2, 1_000))
+    noise += before
+    rows = [("AB"[i % 2], i % 7, 1e9 + y, x) for i, (y, x) in enumerate(zip(noise.tolist(), before.tolist()))]
+    keys = place("arm text, time int, value float8, before float8", rows)
+    found = totals(desk.series(type="continuous", columns={"covariate": "before"}, **keys))[0]
+    covariance = np.cov(noise[::2], before[::2]) * 499
+    assert found.n == 500
+    assert found.mean - 1e9 == pytest.approx(noise[::2].mean(), abs=1e-6)
+    assert [found.m2, found.cross, found.aux_m2] == pytest.approx(covariance.flat[[0, 1, 3]], rel=1e-6)
+
+
+def test_a_constant_does_not_vary(desk, place):
+    keys = place("arm text, time int, value float8", [("A", i % 3 // 2, 0.1) for i in range(900)])
+    found = totals(desk.series(type="continuous", **keys))
+    assert (found.mean[0], found.m2[0]) == (0.1, 0)
+
+
+def test_revenue_that_is_null_for_most_is_never_a_mean_of_buyers(desk, place):
+    keys = place("arm text, value numeric", [("A", None)] * 298 + [("A", 10), ("A", 20)]) | {
+        "type": "continuous"
+    }
+    assert "missing = " in desk.fault(**keys)
+    assert desk.series(missing="zero", **keys).values[0, 0, :4] == pytest.approx([300, 300, 0.1, 497])
+    reading = desk.reading(missing="skip", **keys)
+    assert reading.series[()].values[0, 0, :4] == pytest.approx([2, 2, 15, 50])
+    assert (reading.rows_read, reading.rows_left_out) == (300, 298)
+
+
+def test_text_is_read_by_the_same_rules_everywhere(desk, place):
+    rows = [("x", "A", "1.5")] * 250 + [
+        ("x", "A", "1,200.5"),
+        ("x", " A ", "yes"),
+        ("y", "A", "oops"),
+        ("z", "A", "inf"),
+    ]
+    series = desk.reading(
+        type="continuous", for_each=["id"], **place("id text, arm text, value text", rows)
+    ).series
+    assert totals(series["x",]).mean * 252 == pytest.approx(1576.5)
+    assert 'column "value": "oops" is not a number' in series["y",].faults[0, 0]
+    assert '"inf" is not a number' in series["z",].faults[0, 0]
+
+
+def test_a_binary_outcome_is_yes_or_no(desk, place):
+    keys = place("arm int, value boolean, spend int", [(0, True, 1), (0, False, 2), (1, True, 0)])
+    assert desk.counts(arms=("0", "1"), **keys) == [[(1, 2), (1, 1)]]
+    assert '"2" is no binary outcome' in desk.fault(columns={"value": "spend"}, **keys)
+
+
+def test_poisson_units_add_up_their_exposure(desk, place):
+    keys = place("arm text, value int, years float8", [("A", 2, 0.5), ("A", 2, 1.5), ("A", 0, 3.0)])
+    assert desk.counts(type="poisson", **keys) == [[(4, 3)]]
+    assert desk.counts(type="poisson", columns={"exposure": "years"}, **keys) == [[(4, 5)]]
+
+
+def test_a_repeated_id_fails_its_own_experiment_only(desk, place):
+    rows = [
+        ("x", "u1", "A", 1),
+        ("x", "u1", "B", 0),
+        ("y", "u1", "A", 1),
+        ("y", None, "A", 1),
+        ("y", None, "B", 1),
+    ]
+    keys = place("id text, person text, arm text, value int", [*rows, ("z", "u1", "B", 1)])
+    keys["columns"] = {"unit": "person"}
+    series = desk.reading(for_each=["id"], **keys).series
+    assert 'column "person": "u1"' in str(series["x",])
+    assert totals(series["y",]).n.tolist() == [2, 1]
+    assert "repeated" in desk.failure(where={"id": ["y", "z"]}, **keys)
+    assert desk.counts(where={"id": ["z", "w"]}, **keys) == [[(1, 1)]]
+
+
+@pytest.mark.parametrize(
+    "written", ["timestamp", "timestamptz", "text with an offset", "text of mixed forms"]
+)
+def test_timestamps_are_cut_exactly_at_the_start_and_at_maturity(desk, place, written):
+    zone = ZoneInfo("Europe/Rome")
+    moments = [BEGINNING.replace(tzinfo=UTC) + timedelta(seconds=977 * step) for step in range(450)]
+    local = [moment.astimezone(zone).replace(tzinfo=None) for moment in moments]
+    cells = {
+        "timestamp": local,
+        "timestamptz": moments,
+        "text with an offset": [
+            moment.astimezone(ZoneInfo("Asia/Kolkata")).isoformat() for moment in moments
+        ],
+        "text of mixed forms": [
+            *map(str, local[:300]),
+            *(f"{when:%d %b %Y %H:%M:%S}" for when in local[300:]),
+        ],
+    }[written]
+    keys = place(f"arm text, time {written.split()[0]}, value int", [("A", cell, 1) for cell in cells])
+    for schedule, start, lag, form in [
+        ("@daily", moments[0].replace(hour=23), None, "%F"),
+        ("0 9 * * *", moments[0].replace(hour=5), "1d", "%F %H"),
+        ("6h", moments[3], "2h", "%F %R"),
+    ]:
+        matured_by = moments[400]
+        as_of = matured_by.timestamp() + {None: 0, "1d": 86_400, "2h": 7_200}[lag]
+        expected = defaultdict(int)
+        for moment in moments:
+            if start <= moment <= matured_by:
+                expected[format(moment.astimezone(zone), form)] += 1
+        own = {"schedule": schedule, "start": start, "as_of": as_of, **({"lag": lag} if lag else {})}
+        series = desk.series(timezone=zone.key, **own, **keys)
+        found = zip(series.times.tolist(), series.values[:, 0, 0].tolist())
+        assert {format(datetime.fromtimestamp(time, zone), form): n for time, n in found} == expected
+        assert (series.times[0], series.ends[-1]) == (start.timestamp(), matured_by.timestamp())
+
+
+def test_a_day_of_units_matures_when_all_of_it_has(desk, place):
+    keys = place(
+        "arm text, time date, value int",
+        [("A", f"2027-{day}", 1) for day in ("05-30", "05-31", "06-01", "06-02")],
+    )
+    assert len(desk.counts(**keys)) == 3
+    assert len(desk.counts(lag="1d", **keys)) == 1
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda text: text.encode("utf-16"),
+        lambda text: ("Ventes à Zürich\n\n" + text).encode("cp1252"),
+        lambda text: text.replace(",", ";").replace(".", ",").replace("\n", "\r\n"),
+        lambda text: text + ",,\n\nTotal,,1650000\n",
+        lambda text: text + "\nExported today\n",
+    ],
+)
+def test_a_large_resaved_file_gives_the_clean_result(desk, resave, monkeypatch):
+    monkeypatch.setattr(tables, "LARGE", 0)
+    name = desk.write(resave("id,arm,value\n" + "1,A,1.125\n2,A,31.5\n" * 10_000), "a[1].csv")
+    found = totals(desk.series(file=name, type="continuous", rows="units"))
+    assert (found.n.tolist(), found.mean[0]) == ([20_000], pytest.approx(16.3125))
+
+
+def test_a_large_file_names_the_row_of_its_trouble(desk):
+    text = "A title\nid,arm,value\n" + "1234567,A,1.5\n" * 80_000
+    assert "row 80003, column" in desk.fault(text + "1,B,x\n", type="continuous", rows="units")
+    assert "incomplete row: row 80003" in desk.failure(text + "1,B", type="continuous", rows="units")
+
+
+def test_the_stroke_trial_is_the_same_from_everywhere(desk, place, reference_data):
+    with (reference_data / "stroke_trial.csv").open() as file:
+        rows = [(row["month"], row["RXASP"], int(row["ID14"])) for row in csv.DictReader(file)]
+    months = sorted({month for month, _, _ in rows})
+    expected = np.zeros((len(months), 2, 2))
+    for month, arm, died in rows:
+        expected[months.index(month), "NY".index(arm)] += died, 1
+    keys = place("month text, rxasp text, id14 int", rows)
+    series = desk.series(arms=("N", "Y"), columns={"time": "month", "arm": "RXASP", "value": "ID14"}, **keys)
+    found = Moments(np.nan_to_num(series.values))
+    assert [f"{datetime.fromtimestamp(time, UTC):%Y-%m}" for time in series.times] == months
+    assert np.array_equal(np.stack([found.events, found.n], axis=-1), expected)
+    assert (found.events.sum(axis=0).tolist(), found.n.sum(axis=0).tolist()) == ([909, 872], [9_715, 9_720])
