@@ -1,0 +1,1 @@
+"""Posteriors, losses and change detection: arrays in, arrays out, with no random draws."""

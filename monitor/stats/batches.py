@@ -1,0 +1,46 @@
+"""Run row-wise arithmetic on inputs of any shape, in pieces that stay in the processor's cache."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from monitor.evidence import Array
+
+Kernel = Callable[[Array], Array]  # (inputs, rows) to (outputs, rows)
+
+
+def over_rows(kernel: Kernel, outputs: int, *inputs: ArrayLike) -> Array:
+    """Broadcast the inputs and stack the kernel's outputs on a new first axis. A row with a NaN gets NaN."""
+    arrays = [np.asarray(values, dtype=np.float64) for values in inputs]
+    shape = np.broadcast(*arrays).shape
+    table = np.empty((len(arrays), *shape))
+    for index, values in enumerate(arrays):
+        table[index] = values
+    table = table.reshape(len(arrays), -1)
+    known = ~np.isnan(table).any(axis=0)
+    with np.errstate(all="ignore"):
+        if known.size and known.all():
+            result = in_pieces(kernel, table, 8192)
+        else:
+            result = np.full((outputs, known.size), np.nan)
+            if known.any():
+                result[:, known] = in_pieces(kernel, table[:, known], 8192)
+    return result.reshape(outputs, *shape)
+
+
+def in_pieces(kernel: Kernel, table: Array, size: int) -> Array:
+    rows = table.shape[-1]
+    if rows <= size:
+        return kernel(table)
+    return np.concatenate([kernel(table[..., at : at + size]) for at in range(0, rows, size)], axis=-1)
+
+
+def by_kind(kernel: Callable[[int, Array], Array], kinds: np.ndarray, table: Array) -> Array:
+    """Call the kernel once for the rows of each kind, and put the results back in order."""
+    if (kinds == kinds[0]).all():
+        return kernel(int(kinds[0]), table)
+    parts = [kernel(int(kind), table.compress(kinds == kind, axis=-1)) for kind in np.unique(kinds)]
+    result = np.empty((len(parts[0]), len(kinds)))
+    result[:, np.argsort(kinds, kind="stable")] = np.concatenate(parts, axis=-1)
+    return result

@@ -1,0 +1,39 @@
+"""The ways to express an effect, each with the scale on which it is analysed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Measure:
+    """The two conversions take a number or an array. `no_effect` is on the natural scale."""
+
+    name: str
+    label: str
+    to_analysis: Callable[[Any], Any]
+    to_natural: Callable[[Any], Any]
+    no_effect: float | None
+
+    @property
+    def is_ratio(self) -> bool:
+        return self.no_effect == 1
+
+
+def _unchanged(value: Any) -> Any:
+    return value
+
+
+MEASURES: dict[str, Measure] = {
+    measure.name: measure
+    for measure in (
+        Measure("difference", "difference", _unchanged, _unchanged, 0.0),
+        Measure("risk_ratio", "risk ratio", np.log, np.exp, 1.0),
+        Measure("odds_ratio", "odds ratio", np.log, np.exp, 1.0),
+        Measure("ratio", "ratio", np.log, np.exp, 1.0),
+        Measure("correlation", "correlation", np.arctanh, np.tanh, 0.0),
+        Measure("level", "level", _unchanged, _unchanged, None),
+    )
+}

@@ -1,0 +1,43 @@
+"""What is known about an effect, in the terms that the rules use."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.evidence import Array
+from monitor.stats.measures import Measure
+
+QUANTILES = np.array([[0.5], [0.025], [0.975]])  # effect, lower, upper; a column, to broadcast over rows
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """The median and central 95% interval are on the natural scale; the rest is on the analysis scale.
+
+    Only the probability and the losses depend on which direction is better.
+    """
+
+    effect: Array
+    lower: Array
+    upper: Array
+    posterior_mean: Array
+    posterior_sd: Array
+    probability: Array
+    loss_adopt: Array
+    loss_keep: Array
+
+
+def summarise(summary: Array, threshold: Array | float, measure: Measure, higher: bool) -> Posterior:
+    """Build a posterior from its mean, SD, probability, smaller loss and, if wanted, three quantiles.
+
+    These lie along the first axis, on the analysis scale. The two losses differ by the distance from the
+    mean to the threshold, so deriving the larger one makes a tie exact.
+    """
+    mean, sd, probability, smaller_loss = summary[:4]
+    with np.errstate(all="ignore"):
+        lead = mean - threshold if higher else threshold - mean
+        quantiles = measure.to_natural(summary[4:]) if len(summary) > 4 else np.full_like(summary[:3], np.nan)
+        loss_adopt = smaller_loss + np.maximum(-lead, 0)
+        loss_keep = smaller_loss + np.maximum(lead, 0)
+    effect, lower, upper = quantiles
+    return Posterior(effect, lower, upper, mean, sd, probability, loss_adopt, loss_keep)
