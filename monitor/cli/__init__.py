@@ -1,5 +1,7 @@
 """Arguments in, text out. Each command imports what it needs when it runs, so that all start quickly."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -7,8 +9,7 @@ from monitor.errors import ConfigError, MonitorError, UsageError
 
 
 def main() -> None:
-    # Our matrices are small: a pool of BLAS threads only takes time to start, and spins beside the daemon.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    tune_process()
     from monitor.cli.app import app
 
     try:
@@ -16,6 +17,16 @@ def main() -> None:
     except MonitorError as error:
         _report(error)
         sys.exit(2 if isinstance(error, UsageError) else 1)
+
+
+def tune_process() -> None:
+    # Our matrices are small: a pool of BLAS threads only takes time to start, and spins beside the daemon.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A batch is a million small lists with no cycles. Searching them at the usual rate doubles its time.
+    gc.set_threshold(100_000, 50, 10)
+    atexit.register(gc.freeze)
+    # A thread that wants the GIL back after a query or a read would otherwise wait 5 ms for it each time.
+    sys.setswitchinterval(0.0005)
 
 
 def _report(error: MonitorError) -> None:

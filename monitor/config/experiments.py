@@ -1,28 +1,26 @@
 """The `defaults` and `experiments` tables."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
-from zoneinfo import ZoneInfo
 
-from monitor.config.rules import read_guardrail, read_primary, read_rules
+from monitor.config.common import Common, read_common
+from monitor.config.rules import read_guardrail
 from monitor.config.settings import Settings
 from monitor.config.source import Setting, inherit, read_source
 from monitor.plan import units
-from monitor.plan.experiment import MOST_ARMS, Experiment
-from monitor.plan.model import Guardrail, Outcome, Plan, Policy
-from monitor.plan.schedule import read_schedule, read_zone, schedule_of
+from monitor.plan.experiment import Experiment
+from monitor.plan.model import Guardrail, Outcome
 from monitor.plan.source import Source
 from monitor.plan.table import Findings, Table, mapping
 
+_OWN = ("description", "source", "guardrails")
 _MEANT_FALSE = {"split", "breach", "restart_on_change", "non_inferiority"}
 
 
 def read_experiments(root: Table, settings: Settings) -> dict[str, Experiment]:
     defaults, declared = root.table("defaults").values, root.table("experiments")
-    experiments = {}
+    experiments, known = {}, dict[str, Common]()
     for name in declared.values:
         own = declared.take(name, mapping, plan=False)
         if "/" in name or not name.strip() or not name.isprintable() or len(name) > 200:
@@ -30,7 +28,7 @@ def read_experiments(root: Table, settings: Settings) -> dict[str, Experiment]:
         if own is None:
             continue
         findings = Findings()
-        experiment = _read_experiment(name, Table(_with_defaults(defaults, own), findings), settings)
+        experiment = _read_experiment(name, Table(_with_defaults(defaults, own), findings), settings, known)
         for key, message in findings.problems:
             inherited = _has(defaults, key) and not _has(own, key) and message.startswith("unknown key")
             place = f"defaults.{key}" if inherited else f"experiments.{name}.{key}".rstrip(".")
@@ -64,43 +62,28 @@ def _with_defaults(defaults: Mapping[str, Any], own: Mapping[str, Any]) -> dict[
     return merged
 
 
-def _read_experiment(name: str, table: Table, settings: Settings) -> Experiment | None:
-    findings = table.findings
+def _read_experiment(
+    name: str, table: Table, settings: Settings, known: dict[str, Common]
+) -> Experiment | None:
+    """Experiments mostly differ in their sources alone, so the rest is read once for all that share it."""
+    shared = {key: value for key, value in table.values.items() if key not in _OWN}
+    spelling = repr(shared)
+    if spelling not in known:
+        known[spelling] = read_common(Table(shared, Findings()), settings, _OWN)
+    common, findings = known[spelling], table.findings
+    findings.include(common.findings)
     description = table.take("description", units.text, plan=False)
-    notify = table.take("notify", partial(_channels, settings), tuple(settings.channels), plan=False)
-    ongoing = table.take("mode", units.one_of(["test", "ongoing"]), "test") == "ongoing"
-    timezone = table.take("timezone", read_zone, "UTC")
-    schedule = schedule_of(table.take("schedule", read_schedule, "1d"), timezone)
-    start = table.take("start", partial(units.moment, zone=ZoneInfo(timezone)))
-    for_each = table.take("for_each", _columns, ())
-    outcome, outcome_name = read_primary(table.table("outcome"))
-    arms, open_arms = _read_arms(table, outcome, ongoing)
-    check_split, split = _read_split(table, arms, ongoing)
-    rules = read_rules(table.table("rules"), outcome, ongoing)
-
-    setting = Setting(settings.folder, settings.connections, schedule, start, for_each, arms, open_arms)
     source_table = table.table("source")
     stale_after = source_table.take("stale_after", units.seconds, plan=False)
-    source = _source(source_table, outcome, setting, settings)
-    guardrails = _read_guardrails(table.table("guardrails"), source_table.values, setting, settings)
+    source = _source(source_table, common.outcome, common.setting, settings)
+    guardrails = _read_guardrails(table.table("guardrails"), source_table.values, common.setting, settings)
     numeric = _time_is_numeric(table)
-    table.close()
     if findings.problems or source is None:
         return None
-    policy = Policy(source.outcome, rules, tuple(rail for rail, _ in guardrails), ongoing, check_split, split)
-    plan = Plan(policy, schedule, arms, open_arms, start.value if start else None, numeric)
+    plan = common.plan(source.outcome, tuple(guardrail for guardrail, _ in guardrails), numeric)
     sources = (source, *(source for _, source in guardrails))
-    return Experiment(
-        name,
-        plan,
-        sources,
-        findings.declared,
-        findings.defaults,
-        description,
-        outcome_name,
-        notify,
-        stale_after,
-    )
+    about = (description, common.outcome_name, common.notify, stale_after)
+    return Experiment(name, plan, sources, findings.declared, findings.defaults, *about)
 
 
 def _source(table: Table, outcome: Outcome | None, setting: Setting, settings: Settings) -> Source | None:
@@ -134,68 +117,6 @@ def _read_guardrails(
         if guardrail and source:
             guardrails.append((replace(guardrail, outcome=source.outcome), source))
     return guardrails
-
-
-def _read_arms(table: Table, outcome: Outcome | None, ongoing: bool) -> tuple[tuple[str, ...], bool]:
-    arms, control = table.take("arms", _arms, ()), table.take("control", units.label)
-    given = [key for key in ("arms", "control") if key in table]
-    if outcome and not outcome.has_control:
-        for key in given:
-            table.refuse(key, "an estimate, or one group's level, has no arms; pick rows with `source.where`")
-        return (), False
-    if len(given) == 2:
-        table.refuse("control", "replaces `arms`; give one of the two")
-    elif outcome and not given:
-        table.refuse(
-            "arms", 'is missing; list them with the control first, as in ["A", "B"], or give `control`'
-        )
-    elif ongoing and (control is not None or len(arms) > 2):
-        table.refuse(given[0], "an ongoing monitor follows one comparison; list its two `arms`")
-    return ((control,), True) if control is not None else (arms, False)
-
-
-def _read_split(table: Table, arms: tuple[str, ...], ongoing: bool) -> tuple[bool, tuple[float, ...] | None]:
-    """Whether the split is checked, and against which shares (None: equal ones)."""
-    split = table.take("split", _split, "equal" if arms and not ongoing else False)
-    weights = table.values.get("split")
-    if isinstance(weights, list) and ("arms" not in table or (arms and len(weights) != len(arms))):
-        table.refuse("split", "needs one weight for each name in `arms`")
-    return bool(split), split if isinstance(split, tuple) else None
-
-
-def _split(value: object) -> tuple[float, ...] | str | bool:
-    if value is False:
-        return False
-    if not isinstance(value, list) or len(value) < 2 or min(map(units.number, value)) <= 0:
-        raise ValueError("must be a weight above 0 for each arm, as in [50, 50], or false for no check")
-    shares = tuple(float(f"{weight / math.fsum(value):.12g}") for weight in value)
-    return shares if len(set(shares)) > 1 else "equal"
-
-
-def _arms(value: object) -> tuple[str, ...]:
-    if not isinstance(value, list) or not 2 <= len(value) <= MOST_ARMS:
-        raise ValueError(f'must list 2 to {MOST_ARMS} names with the control first, as in ["A", "B"]')
-    arms = tuple(map(units.label, value))
-    if len(set(arms)) < len(arms):
-        raise ValueError("names an arm twice")
-    return arms
-
-
-def _names(value: object) -> tuple[str, ...]:
-    return tuple(map(units.text, value if isinstance(value, list) else [value]))
-
-
-def _columns(value: object) -> tuple[str, ...]:
-    return tuple(name.strip().lower() for name in _names(value))
-
-
-def _channels(settings: Settings, value: object) -> tuple[str, ...]:
-    for name in _names(value):
-        if name not in settings.channels:
-            # Not quoted back: a URL put here by mistake holds a token.
-            known = ", ".join(settings.channels) or "none yet"
-            raise ValueError(f"must list names of channels from the [notify] table, which has: {known}")
-    return tuple(dict.fromkeys(_names(value)))
 
 
 def _time_is_numeric(table: Table) -> bool | None:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import orjson
@@ -45,7 +45,11 @@ class Experiment:
     @cached_property
     def text(self) -> str:
         """The plan as the store keeps it."""
-        record = {"declared": self.declared, "defaults": self.defaults, "resolved": _json(self.plan)}
+        record = {
+            "declared": self.declared,
+            "defaults": self.defaults,
+            "resolved": orjson.Fragment(self.plan.json),
+        }
         return orjson.dumps(record, default=list, option=orjson.OPT_SORT_KEYS).decode()
 
     @cached_property
@@ -78,27 +82,9 @@ def matching(wanted: Sequence[str], known: Collection[str]) -> list[str]:
     return found
 
 
-@lru_cache(maxsize=1_024)
-def _json(plan: Plan) -> orjson.Fragment:
-    return orjson.Fragment(_plans().dump_json(plan))
-
-
 def resolved(text: str) -> Plan:
     """The plan in a stored text. Keys that were added since then take their defaults."""
-    return _plan_from(orjson.dumps(orjson.loads(text)["resolved"]))
-
-
-@lru_cache(maxsize=1_024)
-def _plan_from(text: bytes) -> Plan:
-    plan: Plan = _plans().validate_json(text)
-    return plan
-
-
-@lru_cache
-def _plans() -> Any:
-    from pydantic import TypeAdapter
-
-    return TypeAdapter(Plan)
+    return Plan.from_json(orjson.dumps(orjson.loads(text)["resolved"]))
 
 
 def differences(old_text: str, new_text: str) -> list[str]:

@@ -1,10 +1,14 @@
 """A plan as resolved: every default filled in, every unit converted. The store keeps it as JSON."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
+from typing import TYPE_CHECKING
 
 from monitor.plan.schedule import Schedule
 from monitor.stats.measures import MEASURES, Measure
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 
 @dataclass(frozen=True)
@@ -121,7 +125,23 @@ class Plan:
     start: float | None = None
     numeric: bool | None = None  # whether the declared times are plain numbers; None if there are none
 
+    @cached_property
+    def json(self) -> bytes:
+        return _adapter().dump_json(self)
+
+    @staticmethod
+    @lru_cache(maxsize=1_024)
+    def from_json(text: bytes) -> "Plan":
+        return _adapter().validate_json(text)
+
     @property
     def start_moment(self) -> float | None:
         """The start in seconds since the epoch, if it is a moment."""
         return None if self.numeric else self.start
+
+
+@cache
+def _adapter() -> "TypeAdapter[Plan]":
+    from pydantic import TypeAdapter  # here, since the calculator has no use for it
+
+    return TypeAdapter(Plan)

@@ -38,13 +38,13 @@ class Schedule:
         """The first point later than `moment`. Intervals count from `anchor`."""
         if self.cron:
             return _cron_point(self.cron, self.timezone, math.floor(moment), reverse=False)
-        return self._nth(self._count(moment, anchor) + 1, anchor)
+        return _interval_points(self.days, self.seconds, self.timezone, moment, anchor)[1]
 
     def latest(self, moment: float, anchor: float) -> float:
         """The last point at or before `moment`."""
         if self.cron:
             return _cron_point(self.cron, self.timezone, math.floor(moment) + 1, reverse=True)
-        return self._nth(self._count(moment, anchor), anchor)
+        return _interval_points(self.days, self.seconds, self.timezone, moment, anchor)[0]
 
     def first_from(self, moment: float, anchor: float) -> float:
         """The first point at or after `moment`."""
@@ -56,20 +56,6 @@ class Schedule:
             return self.seconds or (self.days or 0) * units.DAY
         return _mean_cron_gap(self.cron, self.timezone, math.floor(moment / units.DAY))
 
-    def _count(self, moment: float, anchor: float) -> int:
-        count = math.floor((moment - anchor) / self.interval(moment))
-        # A calendar day is not always 24 hours.
-        while self._nth(count + 1, anchor) <= moment:
-            count += 1
-        while self._nth(count, anchor) > moment:
-            count -= 1
-        return count
-
-    def _nth(self, count: int, anchor: float) -> float:
-        if self.days:
-            return _days_later(anchor, count * self.days, self.timezone)
-        return round(anchor + count * (self.seconds or 0), 6)
-
     def __str__(self) -> str:
         if self.cron:
             words = CronSim(self.cron, datetime.now(UTC)).explain()
@@ -78,8 +64,26 @@ class Schedule:
 
 
 @lru_cache(maxsize=16_384)
-def _days_later(anchor: float, days: int, timezone: str) -> float:
-    return (datetime.fromtimestamp(anchor, ZoneInfo(timezone)) + timedelta(days=days)).timestamp()
+def _interval_points(
+    days: int | None, seconds: float | None, timezone: str, moment: float, anchor: float
+) -> tuple[float, float]:
+    """The points on either side of `moment`."""
+    length = seconds or (days or 0) * units.DAY
+
+    def nth(count: int) -> float:
+        if seconds:
+            return round(anchor + count * length, 6)
+        return (
+            datetime.fromtimestamp(anchor, ZoneInfo(timezone)) + timedelta(seconds=count * length)
+        ).timestamp()
+
+    count = math.floor((moment - anchor) / length)
+    # A calendar day is not always 24 hours.
+    while nth(count + 1) <= moment:
+        count += 1
+    while nth(count) > moment:
+        count -= 1
+    return nth(count), nth(count + 1)
 
 
 @lru_cache(maxsize=16_384)

@@ -18,6 +18,11 @@ class Findings:
     declared: dict[str, Any] = field(default_factory=dict)  # as parsed
     defaults: dict[str, Any] = field(default_factory=dict)  # of the keys that were left out
 
+    def include(self, other: "Findings") -> None:
+        self.problems += other.problems
+        self.declared |= other.declared
+        self.defaults |= other.defaults
+
 
 class Table:
     """One table of a declaration. A bad value is noted, and reads as its default."""

@@ -95,7 +95,7 @@ class Daemon:
         with self._keeping_leases():
             while dispatcher.busy and not self._stopping:
                 dispatcher.work(TICK)
-                progress(dispatcher.done, dispatcher.done + dispatcher.waiting)
+                progress(dispatcher.settler.done, dispatcher.settler.done + dispatcher.waiting)
             if self._stopping:
                 dispatcher.drain(DRAIN)
         self._courier.flush(DRAIN if self._stopping else 60)

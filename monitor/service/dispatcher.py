@@ -4,24 +4,22 @@ import logging
 import time
 import uuid
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
 from monitor import sources
 from monitor.config import Config
-from monitor.errors import DataError, StoreError
 from monitor.plan.experiment import Experiment, declaration_of
 from monitor.plan.source import Location
 from monitor.service import registry
-from monitor.service.pulling import Pulled, Workers, by_location, storable
-from monitor.service.reviewing import Job, Sitting, Task, afresh, tasks_of
+from monitor.service.pulling import Pulled, Workers, by_location
+from monitor.service.reviewing import Job, tasks_of
+from monitor.service.settling import Settler, Written
 from monitor.store import Store, writing
-from monitor.store.database import RefusedError
-from monitor.store.draft import Draft, Head
+from monitor.store.draft import Head
 
 log = logging.getLogger("monitor")
 
@@ -42,18 +40,17 @@ class Arrival(NamedTuple):
 
 
 class Dispatcher:
-    """One thread drives this and does all the writing, so that whatever is ready goes in one batch."""
+    """One thread drives this, so that whatever is ready goes in one batch. Workers only pull."""
 
-    def __init__(self, config: Config, store: Store, written: Callable[[Sitting, list[Draft]], None]) -> None:
-        self.config, self.store, self._written = config, store, written
+    def __init__(self, config: Config, store: Store, written: Written) -> None:
+        self.config, self.store = config, store
         self.owner = uuid.uuid4().hex
         self.plans = registry.Plans(store)
         self.workers = Workers(config.settings)
         self.in_hand: set[str] = set()
-        self.done = 0
+        self.settler = Settler(store, self.plans, self.in_hand, written)
         self._inbox: SimpleQueue[Arrival | None] = SimpleQueue()
         self._backlog: dict[tuple[str | None, bool], deque[Unit]] = {}  # by connection, and whether failing
-        self._ready: deque[Task] = deque()
         self._failing_too = False
         self._locations: dict[str, int] = {}
         self._noticed: set[tuple[str, str]] = set()
@@ -73,7 +70,7 @@ class Dispatcher:
 
     @property
     def busy(self) -> bool:
-        return bool(self._ready or self.workers.running or any(self._backlog.values()))
+        return bool(self.settler.busy or self.workers.running or any(self._backlog.values()))
 
     @property
     def waiting(self) -> int:
@@ -117,9 +114,8 @@ class Dispatcher:
     def work(self, patience: float) -> None:
         """Start what there is room for, wait that long for a pull, and write what is ready."""
         self._start_due()
-        self._receive(0 if self._ready else patience)
-        if self._ready:
-            self._settle(self._ready)
+        self._receive(0 if self.settler.busy else patience)
+        self.settler.settle_some()
 
     def _start_due(self) -> None:
         while units := self._take_units():
@@ -178,9 +174,7 @@ class Dispatcher:
                     complete.append(job)
         self.in_hand -= {head.name for job in complete for head in job.heads}
         for job in complete:
-            tasks = list(tasks_of(job, self.store))
-            self.in_hand.update(task.name for task in tasks)
-            self._ready += tasks
+            self.settler.add(list(tasks_of(job, self.store)))
 
     def _arrivals(self, patience: float) -> list[Arrival]:
         arrivals = []
@@ -191,35 +185,6 @@ class Dispatcher:
             while sum(map(bool, arrivals)) < self.workers.running and arrivals[0]:
                 arrivals.append(self._inbox.get(timeout=max(deadline - time.monotonic(), 0)))
         return [arrival for arrival in arrivals if arrival]
-
-    def _settle(self, waiting: deque[Task]) -> None:
-        sitting = Sitting(self.store, self.plans, time.time())
-        try:
-            sitting.review(waiting)
-            won = writing.append(self.store, sitting.drafts)
-        except Exception as error:
-            if isinstance(error, StoreError) and not isinstance(error, RefusedError):
-                raise
-            self._isolate(afresh(sitting.tasks, self.store), error)
-        else:
-            self.done += len(sitting.tasks)
-            self._written(sitting, won)
-        finally:
-            self.in_hand -= {task.name for task in sitting.tasks}
-
-    def _isolate(self, tasks: list[Task], error: Exception) -> None:
-        """Halve a batch that went wrong until the experiment at fault stands alone, and log its failure."""
-        parts = [tasks[: len(tasks) // 2], tasks[len(tasks) // 2 :]]
-        if len(tasks) == 1:
-            (task,) = tasks
-            log.error("%s could not be reviewed", task.name, exc_info=error, extra={"experiment": task.name})
-            if not task.readings or isinstance(task.readings[0], DataError):
-                return
-            cause = storable(f"the review could not be made: {error}", self.config.settings)
-            parts = [[replace(task, readings=[DataError(cause)])]]
-        for part in map(deque, parts):
-            while part:
-                self._settle(part)
 
     def renew_leases(self) -> None:
         """Safe from another thread, so that a long batch does not let them lapse."""

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from monitor.errors import DataError, NoRowsError
 from monitor.plan.case import Case, Occasion
@@ -16,11 +16,12 @@ from monitor.plan.units import span
 from monitor.service import notices
 from monitor.service.pulling import Pulled, Readings, members
 from monitor.service.recording import record_failure, record_review
-from monitor.service.registry import CHUNK, Plans, new_draft
+from monitor.service.registry import Plans, new_draft
 from monitor.store import Store
 from monitor.store.draft import Draft, Head
 
 FIRST_RETRY, LONGEST_RETRY = 2.0, 3_600.0  # seconds; it doubles in between
+SITTING = 1_000  # experiments in one transaction
 MOST_REVIEWS = 10_000  # in one transaction, give or take one experiment's back-fill
 
 _EXPLANATION = DECISION_HISTORY.index("explanation")
@@ -46,6 +47,7 @@ class Task:
     readings: Readings  # empty where there is nothing to review
     anchor: float | None = None  # a new member's schedule runs with its template's
     quiet: bool = False  # whether the template reports the failure for all its members
+    company: int = SITTING  # the most tasks that it may share a sitting with, itself included
 
 
 def tasks_of(job: Job, store: Store) -> Iterator[Task]:
@@ -87,7 +89,7 @@ class Sitting:
     def review(self, waiting: deque[Task]) -> None:
         """Take tasks from the front of the queue, and fill in their drafts."""
         reviews = 0
-        while waiting and len(self.tasks) < CHUNK and reviews < MOST_REVIEWS:
+        while waiting and len(self.tasks) < waiting[0].company and reviews < MOST_REVIEWS:
             self.tasks.append(waiting.popleft())
             reviews += self._prepare(self.tasks[-1])
         for results in walk(self._agenda, self._now):
@@ -196,15 +198,3 @@ def _point(head: Head, plan: Plan, anchor: float, now: float) -> float:
     """The point that a review at `now` stands for: the schedule's latest, or this plan's first."""
     latest = plan.schedule.latest(now, anchor)
     return head.plan_from if latest < head.plan_from <= now else latest
-
-
-def afresh(tasks: list[Task], store: Store) -> list[Task]:
-    """The same tasks, on heads that no attempt has changed."""
-    with store.read() as reader:
-        heads = {head.name: head for head in reader.heads([task.name for task in tasks])}
-    return [
-        replace(task, head=heads.get(task.name))
-        for task in tasks
-        if (heads[task.name].revision if task.name in heads else 0)
-        == (task.head.revision if task.head else 0)
-    ]

@@ -1,7 +1,7 @@
-"""The scheduler's one job, which only wakes the daemon. Due times live in the store, where daemons share them."""
+"""The scheduler's one job, which only wakes the daemon. Due times live in the store."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.base import BaseTrigger
@@ -11,10 +11,11 @@ class _AfterNow(BaseTrigger):  # type: ignore[misc]
     """An interval trigger would count every tick that it missed: millions, when the clock jumps a year."""
 
     def __init__(self, seconds: float) -> None:
-        self._gap = timedelta(seconds=seconds)
+        self._seconds = seconds
 
     def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> datetime:
-        return now + self._gap
+        # On the second, since that is when review points fall.
+        return datetime.fromtimestamp((now.timestamp() // self._seconds + 1) * self._seconds, UTC)
 
 
 class Ticker:

@@ -1,8 +1,9 @@
-"""Many rows in one statement. SQLAlchemy's per-value processing would cost more than the review."""
+"""Many rows in one statement. Row by row, the driver would cost more than the review, and hold the GIL."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import orjson
@@ -12,60 +13,61 @@ from monitor.store.schema import Moment
 
 Rows = Sequence[Sequence[Any]]
 
+_SQLITE_ROWS = 250  # in a statement; it takes 32,766 parameters at most
+
 
 def insert(connection: Connection, table: Table, names: Sequence[str], rows: Rows) -> None:
-    if rows:
-        _send(connection, f"INSERT INTO {table.name} ({_listed(names)}) {{rows}}", table, names, rows)
+    for query, parameters in _as_queries(connection, table, names, rows):
+        connection.exec_driver_sql(f"INSERT INTO {table.name} ({_listed(names)}) {query}", parameters)
 
 
 def insert_new(connection: Connection, table: Table, names: Sequence[str], rows: Rows) -> set[str]:
     """Insert the rows whose key, the first column, is not taken, and return those keys."""
-    if not rows:
-        return set()
-    into = f"INSERT INTO {table.name} ({_listed(names)}) {{rows}}"
+    key, inserted = names[0], set[str]()
     rows = sorted(rows, key=lambda row: row[0])  # in one order everywhere, so that writers cannot deadlock
-    if connection.dialect.name != "sqlite":
-        sql = f'{into} ON CONFLICT DO NOTHING RETURNING "{names[0]}"'
-        return set(_send(connection, sql, table, names, rows).scalars())
-    lookup = f'SELECT "{names[0]}" FROM {table.name} WHERE "{names[0]}" IN (SELECT value FROM json_each(?))'
-    taken = set(
-        connection.exec_driver_sql(lookup, (orjson.dumps([row[0] for row in rows]).decode(),)).scalars()
-    )
-    new = [row for row in rows if row[0] not in taken]
-    insert(connection, table, names, new)
-    return {row[0] for row in new}
+    for query, parameters in _as_queries(connection, table, names, rows):
+        # The look-up is for SQLite, whose append-only trigger fires before a conflict is found.
+        sql = (
+            f"WITH given ({_listed(names)}) AS ({query}) INSERT INTO {table.name} ({_listed(names)}) "
+            f"SELECT * FROM given WHERE NOT EXISTS (SELECT 1 FROM {table.name} WHERE {key} = given.{key}) "
+            f"ON CONFLICT DO NOTHING RETURNING {key}"
+        )
+        inserted.update(connection.exec_driver_sql(sql, parameters).scalars().all())
+    return inserted
 
 
 def update(connection: Connection, table: Table, names: Sequence[str], rows: Rows) -> None:
     """By key, which is the first column."""
-    if not rows:
-        return
-    key, *others = (f'"{name}"' for name in names)
-    if connection.dialect.name == "sqlite":
-        changes = ", ".join(f"{name} = ?" for name in others)
-        sql = f"UPDATE {table.name} SET {changes} WHERE {key} = ?"
-        connection.exec_driver_sql(sql, [(*row[1:], row[0]) for row in rows])
-    else:
-        changes = ", ".join(f"{name} = new.{name}" for name in others)
-        sql = f"UPDATE {table.name} old SET {changes} FROM ({{rows}}) new WHERE old.{key} = new.{key}"
-        _send(connection, sql, table, names, rows)
+    changes = ", ".join(f'"{name}" = given."{name}"' for name in names[1:])
+    for query, parameters in _as_queries(connection, table, names, rows):
+        sql = (
+            f"WITH given ({_listed(names)}) AS ({query}) UPDATE {table.name} SET {changes} "
+            f"FROM given WHERE {table.name}.{names[0]} = given.{names[0]}"
+        )
+        connection.exec_driver_sql(sql, parameters)
 
 
-def _send(connection: Connection, sql: str, table: Table, names: Sequence[str], rows: Rows) -> Any:
-    columns: list[Any] = list(zip(*rows))
+def _as_queries(
+    connection: Connection, table: Table, names: Sequence[str], rows: Rows
+) -> Iterator[tuple[str, tuple[Any, ...]]]:
+    """Queries that between them give these rows, each with its parameters."""
     if connection.dialect.name == "sqlite":
-        for position, name in enumerate(names):
-            if isinstance(table.c[name].type, Moment):
-                columns[position] = map(_sqlite_moment, columns[position])
-        values = f"VALUES ({', '.join('?' * len(names))})"
-        return connection.exec_driver_sql(sql.format(rows=values), list(zip(*columns)))
-    # Not COPY: Postgres cannot time out a client that freezes in the middle of one.
-    casts = ", ".join(f'"{name}"::{table.c[name].type.compile(connection.dialect)}' for name in names)
-    arrays = ", ".join(["json_array_elements_text(%s::json)"] * len(names))
-    query = f"SELECT {casts} FROM ROWS FROM ({arrays}) AS given ({_listed(names)})"
-    return connection.exec_driver_sql(
-        sql.format(rows=query), tuple(orjson.dumps(column).decode() for column in columns)
-    )
+        for at in range(0, len(rows), _SQLITE_ROWS):
+            yield _values(table, names, rows[at : at + _SQLITE_ROWS])
+    elif rows:
+        # Not COPY: Postgres cannot time out a client that freezes in the middle of one.
+        casts = ", ".join(f'"{name}"::{table.c[name].type.compile(connection.dialect)}' for name in names)
+        arrays = ", ".join(["json_array_elements_text(%s::json)"] * len(names))
+        query = f"SELECT {casts} FROM ROWS FROM ({arrays}) AS columns ({_listed(names)})"
+        yield query, tuple(orjson.dumps(column).decode() for column in zip(*rows))
+
+
+def _values(table: Table, names: Sequence[str], rows: Rows) -> tuple[str, tuple[Any, ...]]:
+    cells, width = list(chain.from_iterable(rows)), len(names)
+    for position, name in enumerate(names):
+        if isinstance(table.c[name].type, Moment):
+            cells[position::width] = map(_sqlite_moment, cells[position::width])
+    return "VALUES " + ",".join([f"({','.join('?' * width)})"] * len(rows)), tuple(cells)
 
 
 def _listed(names: Sequence[str]) -> str:

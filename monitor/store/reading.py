@@ -86,7 +86,7 @@ class Reader:
         query = self._select(failures, FAILURE_HISTORY).where(*self._named(failures.c.experiment, names))
         order = (column.desc() for column in failures.primary_key)
         rows = self._connection.execute(query.order_by(*order).limit(newest)).all()
-        return sorted(rows[::-1], key=lambda row: row.failed_at)
+        return sorted(rows, key=lambda row: (row.failed_at, row.scheduled_for or row.failed_at))
 
     def latest(self, names: Names = None) -> dict[str, Any]:
         """The row of `decision_history` that speaks for each experiment's latest review."""

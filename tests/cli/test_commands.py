@@ -92,5 +92,6 @@ def test_users_text_stays_text_in_a_spreadsheet_and_a_terminal(project):
 
 
 def test_help_loads_no_heavy_library():
-    code = "import sys, monitor.cli.app; print(sorted({'numpy', 'sqlalchemy', 'pydantic', 'rich'} & set(sys.modules)))"
+    heavy = {"numpy", "sqlalchemy", "pydantic", "rich"}
+    code = f"import sys, monitor.cli.app; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

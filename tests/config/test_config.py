@@ -86,7 +86,7 @@ def test_a_plan_that_would_mislead_is_refused(project, changes, words):
 
 
 def test_a_value_of_any_wrong_type_is_a_mistake_and_never_a_crash(project):
-    keys = "mode arms control split schedule start timezone notify for_each description outcome source rules guardrails"
+    keys = "mode arms control split schedule start timezone notify for_each outcome source rules guardrails"
     nested = {
         "outcome": "type measure better threshold prior name",
         "rules": "stop abandon min_samples confirm max_duration split_tolerance",

@@ -9,6 +9,8 @@ from datetime import datetime, timedelta
 
 from tests.project import experiment, wait_for
 
+LOGGED_TWICE = "SELECT 1 FROM decision_history GROUP BY experiment, scheduled_for HAVING count(*) > 1"
+
 
 class Fleet:
     """Many tests on a one-second schedule, which become winners when told to."""
@@ -48,12 +50,7 @@ class Fleet:
     def audit(self):
         """Nothing lost, repeated, altered or unheard. Returns the number of reviews."""
         project = self.project
-        assert (
-            project.sql(
-                "SELECT experiment FROM decision_history GROUP BY experiment, scheduled_for HAVING count(*) > 1"
-            )
-            == []
-        )
+        assert project.sql(LOGGED_TWICE) == []
         decided = Counter(
             name for (name,) in project.sql("SELECT experiment FROM decision_history WHERE decision = 'stop'")
         )
@@ -168,7 +165,7 @@ def beside_hung_sources(project, hung, others, seconds, own_files=False):
 
 def reviews_with_slow_sources(project, source_url, daemons, seconds, experiments=400):
     """Reviews a second, when each has its own query of 200 ms."""
-    query = "SELECT arm, 100 AS events, 1000 AS n FROM pg_sleep(0.2), unnest(ARRAY['A', 'B']) AS arm WHERE {} >= 0"
+    query = "SELECT arm, 100 AS events, {} + 999 AS n FROM pg_sleep(0.2), unnest(ARRAY['A', 'B']) AS arm"
     project.settings = {"connections": {"slow": source_url}}
     project.declare_all(
         {
@@ -186,8 +183,5 @@ def reviews_with_slow_sources(project, source_url, daemons, seconds, experiments
         before, began = project.count("decision_history"), time.monotonic()
         time.sleep(seconds)
         rate = (project.count("decision_history") - before) / (time.monotonic() - began)
-    assert (
-        project.sql("SELECT 1 FROM decision_history GROUP BY experiment, scheduled_for HAVING count(*) > 1")
-        == []
-    )
+    assert project.sql(LOGGED_TWICE) == []
     return rate

@@ -10,10 +10,13 @@ from monitor.store.draft import Draft, Head
 from tests.project import Project, experiment
 
 VIEWS = {
-    "decision_history": "experiment plan_version review kind arm scheduled_for reviewed_at data_as_of data_time decision "
-    "reason arm_decision explanation n_control n_treatment events_control events_treatment mean_control mean_treatment "
-    "threshold effect lower upper posterior_mean posterior_sd probability loss_adopt loss_keep probability_best "
-    "chance_to_stop period_effect period_lower period_upper centre limit_lower limit_upper change_detected",
+    "decision_history": """
+        experiment plan_version review kind arm scheduled_for reviewed_at data_as_of data_time decision reason
+        arm_decision explanation n_control n_treatment events_control events_treatment mean_control
+        mean_treatment threshold effect lower upper posterior_mean posterior_sd probability loss_adopt
+        loss_keep probability_best chance_to_stop period_effect period_lower period_upper centre limit_lower
+        limit_upper change_detected
+    """,
     "failure_history": "experiment scheduled_for failed_at message",
 }
 
