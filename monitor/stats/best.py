@@ -1,113 +1,90 @@
-"""Each arm's exact chance of being the best: the integral of its density times the others' distributions.
+"""Each arm's chance of being the best: the integral of its density times the others' distribution functions.
 
-Inputs have the shape (rows, arms). An arm with a NaN parameter is out of the running, and gets NaN.
+Inputs and results are (rows, arms). An arm with a NaN is out of the running, and gets NaN.
 """
 
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy.special import ndtr
 
 from monitor.evidence import Array
-from monitor.stats import beta as betas
-from monitor.stats import fourier, overlap
-from monitor.stats.batches import Kernel, by_kind, in_pieces
-from monitor.stats.quadrature import Rule, gauss_rule
-from monitor.stats.scales import DIFFERENCE, LOGIT
+from monitor.stats import beta
+from monitor.stats.batches import by_kind, in_pieces
+from monitor.stats.exact import as_betas
+from monitor.stats.quadrature import gauss_rule
 
-_NORMAL_REACH = np.sqrt(2 * betas.DEPTH)
-_SIZES, _LENGTHS = (96, 192, 384), (4.0, 20.0)  # nodes in a panel, by its greatest length in log odds
-_CELLS = 30_000  # arms times nodes times rows at a time
+# From two parameters and an offset from the mode; it is 0 at the mode.
+LogDensity = Callable[[Array, Array, Array], Array]
+
+_SIZES = (64, 96, 128, 192)  # nodes, for windows no longer than:
+_LENGTHS = (3.0, 12.0, 36.0)
+_CELLS = 30_000  # nodes times arms times rows at a time
 
 
-def best_of_betas(alpha: Array, beta: Array, higher: bool) -> Array:
-    """The lowest rate of yes is the highest rate of no."""
-    return _best(_two_betas, _many_betas, *((alpha, beta) if higher else (beta, alpha)))
+def best_of_betas(alpha: Array, beta_: Array, higher: bool) -> Array:
+    a, b = (alpha.T, beta_.T) if higher else (beta_.T, alpha.T)
+    with np.errstate(all="ignore"):
+        window = beta.window(a, b)
+        kinds = np.searchsorted(_LENGTHS, np.fmax.reduce(window[1] - window[0], axis=0, initial=0))
+        return _best(beta.log_density, kinds, np.array([a, b, np.log(a / b), *window]))
 
 
 def best_of_gammas(shape: Array, rate: Array, higher: bool) -> Array:
     with np.errstate(all="ignore"):
-        relative = np.minimum(rate / np.fmin.reduce(rate, axis=-1, keepdims=True), 1e100)
-    return best_of_betas(shape, relative * betas.VAST, higher)
+        return best_of_betas(shape, as_betas(shape.T, rate.T)[0].T, higher)
 
 
 def best_of_normals(mean: Array, sd: Array, higher: bool) -> Array:
-    return _best(_two_normals, _many_normals, mean if higher else np.negative(mean), sd)
+    def log_density(sd: Array, _: Array, offset: Array) -> Array:
+        return -0.5 * (offset / sd) ** 2
 
-
-def _best(two: Kernel, many: Kernel, first: Array, second: Array) -> Array:
-    """Group the rows by their number of live arms, and give each kernel a (2, arms, rows) table of those."""
-    parameters = np.array(np.broadcast_arrays(first, second), dtype=np.float64)
-    live = ~np.isnan(parameters).any(axis=0)
-    counts = live.sum(axis=-1, keepdims=True)
-    result = np.where(live, 1.0, np.nan)
+    reach = np.sqrt(2 * beta.DEPTH) * sd.T
+    table = np.array([sd.T, sd.T, mean.T if higher else -mean.T, -reach, reach])
     with np.errstate(all="ignore"):
-        for count in np.unique(counts[counts > 1]):
-            chosen = live & (counts == count)
-            table = np.array([values[chosen].reshape(-1, count).T for values in parameters])
-            result[chosen] = in_pieces(two if count == 2 else many, table, 1024).T.ravel()
-    return result
+        return _best(log_density, np.zeros(len(mean), dtype=int), table)
 
 
-def _two_betas(table: Array) -> Array:
-    def second_wins(plentiful: int, rows: Array) -> Array:
-        tie = np.zeros(rows.shape[-1])
-        if plentiful:
-            return fourier.compare(DIFFERENCE, rows[0], rows[1], tie, intervals=False)[2:3]
-        return overlap.chance_above(LOGIT, rows[0], rows[1], tie)[None]
+def _best(log_density: LogDensity, kinds: np.ndarray, table: Array) -> Array:
+    """The table is (5, arms, rows): two parameters, the mode, and the window's ends as offsets from it."""
+    out = np.isnan(table).any(axis=0)
+    if not out.size:
+        return np.empty(out.T.shape)
+    table[2] -= np.fmax.reduce(np.where(out, np.nan, table[2]), axis=0)  # keeps the digits of narrow windows
+    table[:, out] = [[1], [1], [0], [np.nan], [np.nan]]
 
-    (chance,) = by_kind(second_wins, table.min(axis=(0, 1)) >= fourier.SMALLEST_PARAMETER, table)
-    return np.array([1 - chance, chance])
+    def alike(kind: int, rows: Array) -> Array:
+        size = _SIZES[kind] + 32 * (len(out) > 8)  # a product of many distribution functions is steeper
+        return in_pieces(partial(_integrate, log_density, size), rows, max(_CELLS // size // len(out), 1))
 
-
-def _two_normals(table: Array) -> Array:
-    mean, sd = table
-    return np.asarray(ndtr((mean - mean[::-1]) / np.hypot(sd[0], sd[1])))
-
-
-def _many_betas(table: Array) -> Array:
-    low, high = betas.window(table[0], table[1])
-    start = np.broadcast_to(low.max(axis=0), low.shape)  # no arm wins below the highest lower end
-    ends = np.log(np.maximum(high / start, 1))
-    mass = 1 - betas.chance_below(table[0], table[1], start)
-
-    def race(kind: int, rows: Array) -> Array:
-        return _race(
-            gauss_rule(_SIZES[kind]),
-            lambda at, a, b, start: betas.log_density(a, b, start * np.exp(at)),
-            rows,
-        )
-
-    return by_kind(race, np.searchsorted(_LENGTHS, ends.max(axis=0)), np.array([ends, mass, *table, start]))
+    return np.where(out, np.nan, np.clip(by_kind(alike, kinds, table), 0, 1)).T
 
 
-def _many_normals(table: Array) -> Array:
-    mean, sd = table
-    leader = (mean - _NORMAL_REACH * sd).argmax(axis=0, keepdims=True)
-    mean = mean - np.take_along_axis(mean, leader, axis=0)  # or a very narrow arm is lost to rounding
-    mean -= (mean - _NORMAL_REACH * sd).max(axis=0)
-    rows = np.array([np.maximum(mean + _NORMAL_REACH * sd, 0), ndtr(mean / sd), mean, sd])
-    return _race(gauss_rule(_SIZES[0]), lambda at, mean, sd: -(((at - mean) / sd) ** 2) / 2, rows)
+def _integrate(log_density: LogDensity, size: int, table: Array) -> Array:
+    """In panels from the highest window's start to each window's end, which every arm is smooth across.
 
-
-def _race(rule: Rule, log_density: Callable[..., Array], table: Array) -> Array:
-    """The table holds each arm's upper end, its mass above zero, and its density's parameters.
-
-    A panel ends wherever an arm does, so each lies within the window of every arm that has mass in it.
+    Above a panel's end an arm has `tail` of its mass, and the panels go downwards.
     """
+    first, second, mode, low, high = table
+    rule = gauss_rule(size)
 
-    def integrate(rows: Array) -> Array:
-        ends, mass, *parameters = rows.transpose(0, 2, 1)[..., None, None]  # rows, arms, panels, nodes
-        edges = np.sort(ends, axis=1).swapaxes(1, 2)
-        widths = np.diff(edges, axis=2, prepend=0)
-        density = np.exp(log_density(edges - widths + widths * rule.nodes.T, *parameters)) * widths
-        density *= edges <= ends
-        panels = (density @ rule.weights)[..., None]
-        scale = mass / np.maximum(panels.sum(axis=2, keepdims=True), 1e-300)
-        running = (density.reshape(-1, len(rule.nodes)) @ rule.running.T).reshape(density.shape)
-        below = np.maximum(1 - mass + (panels.cumsum(axis=2) - panels + running) * scale, 1e-15)
-        wins = density * scale * (below.prod(axis=1, keepdims=True) / below)
-        return np.asarray(np.minimum((wins @ rule.weights).sum(axis=2), 1).T)
+    def densities(start: Array, length: Array) -> Array:  # (nodes, arms, rows), not yet normalised
+        return np.exp(log_density(first, second, start + rule.nodes[..., np.newaxis] * length)) * length
 
-    return in_pieces(integrate, table, max(1, _CELLS // (table.shape[1] ** 2 * len(rule.nodes))))
+    total = np.tensordot(rule.weights, densities(low, high - low), 1)
+    floor = np.fmax.reduce(mode + low, axis=0)
+    ends = np.sort(np.fmax(mode + high, floor), axis=0)[::-1]
+    best, tail = np.zeros_like(mode), np.zeros_like(mode)
+    for end, start in _panels(ends, floor, np.fmin.reduce(high - low, axis=0)):
+        density = np.where(mode + high > start, densities(start - mode, end - start) / total, 0)
+        tail += np.tensordot(rule.weights, density, 1)
+        below = np.maximum(1 - tail + np.tensordot(rule.running, density, 1), 1e-15)
+        best += np.tensordot(rule.weights, density / below * below.prod(axis=1, keepdims=True), 1)
+    return best
+
+
+def _panels(ends: Array, floor: Array, narrowest: Array) -> list[tuple[Array, Array]]:
+    """Neighbours are joined where that is no wider than every arm can bear, as it is for similar arms."""
+    if np.all(ends[0] - floor <= 1.25 * narrowest):
+        return [(ends[0], floor)]
+    return list(zip(ends, [*ends[1:], floor]))

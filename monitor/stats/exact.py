@@ -1,22 +1,19 @@
-"""Exact posteriors for counts: Beta for a rate of yes and no, Gamma for a rate of events.
-
-Thresholds are on the analysis scale. Inputs broadcast against each other.
-"""
-
-from functools import partial
+"""Exact posteriors for counts: Beta for rates, Gamma for Poisson rates. Thresholds are on the analysis scale."""
 
 import numpy as np
+from scipy.special import betaincinv
 
 from monitor.evidence import Array
 from monitor.stats import beta, fourier, overlap
 from monitor.stats.batches import by_kind, in_pieces, over_rows
 from monitor.stats.measures import MEASURES, Measure
-from monitor.stats.posterior import Posterior, summarise
+from monitor.stats.posterior import QUANTILES, Posterior, summarise
 from monitor.stats.scales import DIFFERENCE, LOG, LOGIT, Scale
 
 Parameters = tuple[Array | float, Array | float]
 
-_SCALES = {"difference": DIFFERENCE, "risk_ratio": LOG, "odds_ratio": LOGIT}
+_SCALES = {"difference": DIFFERENCE, "risk_ratio": LOG, "odds_ratio": LOGIT, "ratio": LOG}
+_RARE = 1e-12
 
 
 def compare_betas(
@@ -27,12 +24,13 @@ def compare_betas(
     higher: bool,
     intervals: bool = True,
 ) -> Posterior:
-    """Each arm is (alpha, beta). The measure is a difference, a risk ratio or an odds ratio."""
-    kernel = partial(_compare, _SCALES[measure.name], higher, intervals)
-    summary = over_rows(
-        kernel, 7 if intervals else 4, control[0], treatment[0], control[1], treatment[1], threshold
-    )
-    return summarise(summary, threshold, measure, higher)
+    """Each arm is (alpha, beta). Without `intervals`, the median and the interval are NaN."""
+
+    def kernel(table: Array) -> Array:
+        return _compare(_SCALES[measure.name], table, intervals)
+
+    inputs = (control[0], treatment[0], control[1], treatment[1], threshold)
+    return _facing(over_rows(kernel, 7 if intervals else 4, *inputs), threshold, measure, higher)
 
 
 def compare_gammas(
@@ -43,81 +41,81 @@ def compare_gammas(
     higher: bool,
     intervals: bool = True,
 ) -> Posterior:
-    """Each arm is (shape, rate). The measure is a difference or a ratio."""
-    kernel = partial(_gamma_ratio if measure.is_ratio else _gamma_difference, higher, intervals)
-    summary = over_rows(
-        kernel, 7 if intervals else 4, control[0], treatment[0], control[1], treatment[1], threshold
-    )
-    return summarise(summary, threshold, measure, higher)
+    """Each arm is (shape, rate)."""
+
+    def kernel(table: Array) -> Array:
+        b, unit = as_betas(table[:2], table[2:4])
+        unit = np.ones_like(unit) if measure.is_ratio else unit
+        summary = _compare(_SCALES[measure.name], np.vstack([table[:2], b, table[4] / unit]), intervals)
+        return _in_units(summary, unit)
+
+    inputs = (control[0], treatment[0], control[1], treatment[1], threshold)
+    return _facing(over_rows(kernel, 7 if intervals else 4, *inputs), threshold, measure, higher)
 
 
 def beta_level(
     alpha: Array | float, beta: Array | float, threshold: Array | float, higher: bool, intervals: bool = True
 ) -> Posterior:
-    """One group's rate, held against the threshold."""
-    summary = over_rows(partial(_level, higher, intervals), 7 if intervals else 4, alpha, beta, threshold)
-    return summarise(summary, threshold, MEASURES["level"], higher)
+    summary = over_rows(lambda table: _level(table, intervals), 7 if intervals else 4, alpha, beta, threshold)
+    return _facing(summary, threshold, MEASURES["level"], higher)
 
 
 def gamma_level(
     shape: Array | float, rate: Array | float, threshold: Array | float, higher: bool, intervals: bool = True
 ) -> Posterior:
-    """One group's events per unit of exposure, held against the threshold."""
-    summary = over_rows(
-        partial(_gamma_level, higher, intervals), 7 if intervals else 4, shape, rate, threshold
-    )
-    return summarise(summary, threshold, MEASURES["level"], higher)
+    def kernel(table: Array) -> Array:
+        b, unit = as_betas(table[:1], table[1:2])
+        return _in_units(_level(np.vstack([table[0], b, table[2] / unit]), intervals), unit)
+
+    summary = over_rows(kernel, 7 if intervals else 4, shape, rate, threshold)
+    return _facing(summary, threshold, MEASURES["level"], higher)
 
 
-def _compare(scale: Scale, higher: bool, intervals: bool, table: Array) -> Array:
-    """The table's rows are both alphas, both betas and the threshold."""
+def as_betas(shape: Array, rate: Array) -> tuple[Array, Array]:
+    """Gamma(shape, rate) is `unit` times Beta(shape, b), but for terms in the Beta's mean, which is made tiny.
 
-    def compare(plentiful: int, rows: Array) -> Array:
-        method = fourier.compare if plentiful else overlap.compare
-        return in_pieces(lambda part: method(scale, part[:2], part[2:4], part[4], intervals), rows, 1024)
+    Arms lie along the first axis, and share a unit. Returns b and the unit.
+    """
+    unit = np.fmax.reduce((shape + 1) / rate, axis=0) / _RARE
+    return rate * unit - shape, unit
 
-    summary = by_kind(compare, table[:4].min(axis=0) >= fourier.SMALLEST_PARAMETER, table)
+
+def _in_units(summary: Array, unit: Array) -> Array:
+    summary[:2] *= unit
+    summary[3:] *= unit
+    return summary
+
+
+def _facing(summary: Array, threshold: Array | float, measure: Measure, higher: bool) -> Posterior:
     if not higher:
         summary[2] = 1 - summary[2]
-    return summary
+    return summarise(summary, threshold, measure, higher)
 
 
-def _gamma_ratio(higher: bool, intervals: bool, table: Array) -> Array:
-    """Each arm is given the rate that puts its mean at its shape; the rates only shift the log ratio."""
-    shape, rate, threshold = table[:2], table[2:4], table[4]
-    shift = np.log(rate[0] / rate[1])
-    summary = _compare(
-        LOGIT, higher, intervals, np.vstack([shape, np.full_like(rate, beta.VAST), threshold - shift])
-    )
-    summary[0] += shift
-    summary[4:] += shift
-    return summary
+def _compare(scale: Scale, table: Array, intervals: bool) -> Array:
+    """The table's rows are both arms' a, both arms' b, and the threshold."""
+
+    def by_method(plenty: int, rows: Array) -> Array:
+        compare = fourier.compare if plenty else overlap.compare
+        return in_pieces(lambda part: compare(scale, part[:2], part[2:4], part[4], intervals), rows, 1_024)
+
+    return by_kind(by_method, table[:4].min(axis=0) >= fourier.SMALLEST_PARAMETER, table)
 
 
-def _gamma_difference(higher: bool, intervals: bool, table: Array) -> Array:
-    shape, rate, threshold = table[:2], table[2:4], table[4]
-    least = rate.min(axis=0)
-    b = np.minimum(rate / least, 1e40) * beta.VAST  # a smaller arm than this is zero beside the other
-    return _rescale(
-        _compare(DIFFERENCE, higher, intervals, np.vstack([shape, b, threshold * least / beta.VAST])), least
-    )
-
-
-def _gamma_level(higher: bool, intervals: bool, table: Array) -> Array:
-    shape, rate, threshold = table
-    as_beta = np.array([shape, np.full_like(shape, beta.VAST), threshold * rate / beta.VAST])
-    return _rescale(_level(higher, intervals, as_beta), rate)
-
-
-def _rescale(summary: Array, rate: Array) -> Array:
-    probability = summary[2]
-    summary = summary * beta.VAST / rate
-    summary[2] = probability
-    return summary
-
-
-def _level(higher: bool, intervals: bool, table: Array) -> Array:
-    """A level is a difference from a control that is certainly zero."""
+def _level(table: Array, intervals: bool) -> Array:
     a, b, threshold = table
-    nothing = np.ones_like(a)
-    return _compare(DIFFERENCE, higher, intervals, np.array([1e3 * nothing, a, 1e70 * nothing, b, threshold]))
+    mean, rate = a / (a + b), np.clip(threshold, 0, 1)
+    above = beta.chance_below(b, a, np.minimum((1 - rate) / rate, 1e300))
+    # The smaller loss lies on the side away from the mean; below it, look at one minus the rate.
+    up = threshold >= mean
+    first, second = np.where(up, a, b), np.where(up, b, a)
+    high = first / second * np.exp(beta.window(first, second)[1])
+    loss = beta.excess(
+        DIFFERENCE.slope, first, second, np.where(up, rate / (1 - rate), (1 - rate) / rate), high
+    )
+    summary = [mean, np.sqrt(mean * b / (a + b) / (a + b + 1)), above, loss]
+    return np.vstack([*summary, _beta_quantiles(a, b)] if intervals else summary)
+
+
+def _beta_quantiles(a: Array, b: Array) -> Array:
+    return np.asarray(betaincinv(a, b, QUANTILES))

@@ -7,7 +7,6 @@ on which both arms have mass needs quadrature; the incomplete beta function give
 A table of `arms` has the shape (4, 2, rows): a, b and the lowest and highest odds that matter, for Y and X.
 """
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -36,7 +35,7 @@ def compare(scale: Scale, a: Array, b: Array, threshold: Array, intervals: bool)
 
 def _arms(a: Array, b: Array) -> Array:
     a, b = np.array([b[0], a[1]]), np.array([a[0], b[1]])
-    return np.array([a, b, *beta.window(a, b)])
+    return np.array([a, b, *(a / b * np.exp(beta.window(a, b)))])
 
 
 def _quantiles(scale: Scale, arms: Array, effect: Cumulants) -> Array:
@@ -66,91 +65,59 @@ def _quantiles(scale: Scale, arms: Array, effect: Cumulants) -> Array:
 def _integrate(scale: Scale, arms: Array, threshold: Array, mean: Array | None = None) -> Array:
     """The chance of exceeding the threshold, with the smaller loss if given the mean, or else the density."""
     swap = threshold < 0
-    if swap.any():
-        arms = np.where(swap, [arms[1, ::-1], arms[0, ::-1], *1 / arms[:1:-1, ::-1]], arms)
-    product, *floor = scale.boundary(np.abs(threshold))
-    least, most = np.maximum(arms[2:] - floor, 0)
+    a, b, low, high = np.where(swap, [arms[1, ::-1], arms[0, ::-1], *1 / arms[:1:-1, ::-1]], arms)
+    product, *floors = scale.boundary(np.abs(threshold))
+    floor = np.array(floors)
+    least, most = np.maximum(low - floor, 0), np.maximum(high - floor, 0)
     start, end = np.maximum(least, product / most[::-1]), np.minimum(most, product / least[::-1])
     result = np.array([least[0] * least[1] >= product, np.zeros_like(product)])
     (meet,) = (start[1] < end[1]).nonzero()
     if len(meet):
-        table = np.array([*arms, floor, start, end]).take(meet, axis=-1)
-        upward = None if mean is None else ((mean <= threshold) != swap)[meet]  # away from the mean
-        result[:, meet] = _integrate_stretch(scale, table, upward)
+        table = np.array([a, b, low, high, floor, start, end]).take(meet, axis=-1)
+        table = np.concatenate([table, _masses(*table)])
+        length = np.log(table[6, 1] / table[5, 1])
+        result[:, meet] = by_length(partial(_along_the_curve, scale, mean is not None), length, table)
+        if mean is not None:
+            # Beyond the stretch one arm is sure to be past the curve, and the other adds its own excess.
+            a, b, _, high, floor, _, end = table[:7]
+            excess = beta.excess(scale.slope, a[1], b[1], (floor + end)[1], high[1])
+            excess += beta.excess(lambda odds: scale.slope(1 / odds), a[0], b[0], (floor + end)[0], high[0])
+            lead = np.where(swap, threshold - mean, mean - threshold)[meet]
+            result[1, meet] = np.maximum(result[1, meet] + excess - np.maximum(lead, 0), 0)
     result[0] = np.where(swap, 1 - result[0], result[0])
     return result
 
 
-def _integrate_stretch(scale: Scale, table: Array, upward: np.ndarray | None) -> Array:
-    a, b, low, high, floor, start, end = table
-    odds = floor + table[5:]
-    below = (odds >= high).astype(np.float64)
-    inside = (odds > low) & (odds < high)
+def _masses(a: Array, b: Array, low: Array, high: Array, floor: Array, start: Array, end: Array) -> Array:
+    """Each arm's mass below the stretch's start and below its end."""
+    odds = np.array([floor + start, floor + end])
+    below = (odds >= high * (1 - 1e-15)).astype(np.float64)
+    inside = (odds > low * (1 + 1e-15)) & (below == 0)
     below[inside] = beta.chance_below(np.array([a, a])[inside], np.array([b, b])[inside], odds[inside])
-    sides = [] if upward is None else [[upward, upward]]
-    stretch = np.array([a, b, floor, start, end, *below, *sides])
-    result = _by_length(partial(_within, scale), np.log(end[1] / start[1]), stretch)
-    if upward is not None:
-        edge, far, mass = np.where(upward, [odds[1], high, 1 - below[1]], [odds[0], low, below[0]])
-        result[1] += _beyond(scale, a, b, edge, far, mass)
-    return result
+    return below
 
 
-def _by_length(kernel: Callable[[Rule, Array], Array], length: Array, table: Array) -> Array:
-    """Give each row a rule with enough nodes for its length in log odds."""
-
-    def integrate(kind: int, rows: Array) -> Array:
-        return in_pieces(partial(kernel, gauss_rule(_SIZES[kind])), rows, _CELLS // _SIZES[kind])
-
-    return by_kind(integrate, np.searchsorted(_LENGTHS, length), table)
-
-
-def _within(scale: Scale, rule: Rule, table: Array) -> Array:
-    """X rises along the stretch as Y falls. E[max(T − C, 0)] is the integral of P(T > u) P(C < u)."""
-    a, b, floor, start, end, before, until, *upward = table
+def _along_the_curve(scale: Scale, with_loss: bool, rule: Rule, table: Array) -> Array:
+    """X rises along the stretch as Y falls. E[max(U − V, 0)] is the integral of P(U > t) P(V < t)."""
+    a, b, _, _, floor, start, end, before, until = table
     length = np.log(end[1] / start[1])
     growth = np.exp(rule.nodes * length)
-    mass = until - before
-    y, _, _ = _density(rule, a[0], b[0], floor[0], end[0] / growth, mass[0])
-    x, odds, stretch = _density(rule, a[1], b[1], floor[1], start[1] * growth, mass[1])
-    pace = scale.slope(odds) * stretch  # of the analysis scale by ln(X − C)
+    _, _, y = _on_nodes(rule, a[0], b[0], floor[0], end[0] / growth, until[0] - before[0])
+    odds, stretch, x = _on_nodes(rule, a[1], b[1], floor[1], start[1] * growth, until[1] - before[1])
+    pace = scale.slope(odds) * stretch * length  # of the analysis scale, along the stretch
     y_above = 1 - until[0] + rule.running @ y
-    above = np.clip(rule.weights @ (x * y_above) + (1 - until[1]), 0, 1)
-    if not upward:
-        return np.array([above, rule.weights @ (x * y / pace) / length])
-    x_below = before[1] + rule.running @ x
-    crossed = np.where(upward[0][0], (1 - x_below) * y_above, x_below * (1 - y_above))
-    return np.array([above, np.maximum(rule.weights @ (crossed * pace), 0) * length])
+    above = np.minimum(np.maximum(rule.weights @ (x * y_above) + 1 - until[1], 0), 1)
+    if with_loss:
+        return np.array([above, rule.weights @ ((1 - before[1] - rule.running @ x) * y_above * pace)])
+    return np.array([above, rule.weights @ (x * y / pace)])
 
 
-def _density(
+def _on_nodes(
     rule: Rule, a: Array, b: Array, floor: Array, rise: Array, mass: Array
 ) -> tuple[Array, Array, Array]:
-    """The density at nodes spaced in ln(odds − floor), the odds, and the slope of their log by that."""
+    """An arm's odds, how fast their log moves along the stretch, and its density there."""
     odds = floor + rise
     stretch = rise / odds
-    return shares(rule, np.exp(beta.log_density(a, b, odds)) * stretch, mass), odds, stretch
-
-
-def _beyond(scale: Scale, a: Array, b: Array, edge: Array, far: Array, mass: Array) -> Array:
-    """The loss from past the stretch, where one arm is certain: the other's expected excess over the edge."""
-    excess = np.zeros_like(mass)
-    if (some := mass > 0).any():
-        length = np.log(far / edge)
-        a, b, edge, length = np.array([a, b, edge, length])
-        a[0], b[0], edge[0], length[0] = (
-            b[0].copy(),
-            a[0].copy(),
-            1 / edge[0],
-            -length[0],
-        )  # the control's odds
-        table = np.array([a, b, edge, length, mass])[:, some]
-        excess[some] = _by_length(partial(_excess, scale), np.abs(table[3]), table)[0]
-    return np.asarray(excess[0] + excess[1])
-
-
-def _excess(scale: Scale, rule: Rule, table: Array) -> Array:
-    a, b, edge, length, mass = table
-    odds = edge * np.exp(rule.nodes * length)
-    further = mass - rule.running @ shares(rule, np.exp(beta.log_density(a, b, odds)), mass)
-    return np.abs([rule.weights @ (further * scale.slope(odds)) * length])
+    density = np.exp(beta.log_density(a, b, np.log(odds * (b / a))))
+    density *= stretch
+    return odds, stretch, shares(rule, density, mass)
