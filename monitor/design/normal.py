@@ -6,26 +6,27 @@ import numpy as np
 
 from monitor.design import walk
 from monitor.design.sampling import Poisson
-from monitor.design.scenario import Rates, Scenario, Span
+from monitor.design.scenario import Rates, Scenario
 from monitor.design.walk import Corridor
 from monitor.evidence import Array, share
 from monitor.plan.effects import slope_of_scale
 from monitor.plan.step import Reason
 
 _REACH = 6.0  # SDs either side of the truth in which a bar is looked for
-_HALVINGS = 16
 # Values, in SDs, for what two arms have in common. Averaging over them smooths the steps of whole counts.
 _COMMON = np.array([-1.35, -0.42, 0.42, 1.35])
 
 
-def normal_rates(scenario: Scenario, effect: float, growth: float = 0.02) -> Rates:
-    """Reviews that add less than `growth` to the data are taken together."""
+def normal_rates(scenario: Scenario, effect: float, quick: bool = False) -> Rates:
+    """`quick` gives up the third decimal."""
     truth = scenario.truth(effect)
     span = scenario.span(truth)
     if span.first > span.last:
         return Rates(0.0, 0.0, span.last)
+    reviews = walk.thinned(span, growth=0.15 if quick and span.last > 30 else 0.02)
     smallest = replace(scenario, sizes=(scenario.sizes[0], min(scenario.sizes[1:])))
-    corridor = walk.as_if_thinned(_corridor(smallest, truth[:2], span, growth), scenario.rules.confirm)
+    corridor = _corridor(smallest, truth[:2], reviews, halvings=10 if quick else 16)
+    corridor = walk.as_if_thinned(corridor, scenario.rules.confirm)
     if scenario.treatments == 1:
         return walk.integrate(corridor)
     variances = scenario.unit_variances(truth)
@@ -61,18 +62,17 @@ class _Line:
         skew = (third * self.direction**3).sum(axis=1)
         root = np.cbrt(1 + skew * scores / 2)
         adjusted: Array = 3 * scores / (root**2 + root + 1) + skew / 6
-        return np.where(np.abs(scores) > _REACH - 0.01, scores, adjusted)
+        return np.where(np.abs(scores) > _REACH - 0.02, scores, adjusted)
 
 
-def _corridor(scenario: Scenario, truth: Array, span: Span, growth: float) -> Corridor:
-    reviews = walk.thinned(span, growth)
+def _corridor(scenario: Scenario, truth: Array, reviews: Array, halvings: int) -> Corridor:
     # The span has settled when the gates open; asking again at extreme data would shut them.
     line = _Line(scenario.with_rules(min_events=0), truth, reviews)
-    first_se = scenario.expected_se(truth, span.first)
+    first_se = scenario.expected_se(truth, int(reviews[0]))
     scores, stride = np.zeros((2, len(line.common), len(reviews))), _REACH
     each_review = np.broadcast_to(reviews, scores.shape).ravel()
     each_n = np.broadcast_to(line.n, (*scores.shape, 2)).reshape(-1, 2)
-    for _ in range(_HALVINGS):
+    for _ in range(halvings):
         data = scenario.sampling.seen(line.values(scores).reshape(-1, 2), each_n)
         reasons = line.scenario.judge(each_review, data, first_se).reshape(scores.shape)
         stride /= 2
@@ -93,4 +93,4 @@ def _with_unknown_sd(line: _Line, scores: Array) -> Array:
     wavering: Array = (scores - from_threshold / (4 * freedom)) / np.sqrt(
         1 + from_threshold**2 / (2 * freedom)
     )
-    return np.where(np.abs(scores) > _REACH - 0.01, scores, wavering)
+    return np.where(np.abs(scores) > _REACH - 0.02, scores, wavering)

@@ -21,7 +21,7 @@ _GOOD, _FAIR, _ROUGH = 0.002, 0.015, 0.04  # slacks; a fair one is as good as an
 _MOST_CELLS = 2e7
 _MOST_SIMULATED_REVIEWS = 250
 _COMPARISONS = 300_000  # that one effect's simulation may make in the normal model
-_EXACT_COST = 5  # of an exact posterior, in such comparisons
+_EXACT_COST = 2  # of an exact posterior, in such comparisons
 
 
 class Method(NamedTuple):

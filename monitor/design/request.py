@@ -5,13 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from monitor.design.scenario import Clock, Scenario, arm_sizes
+from monitor.design.scenario import AMPLE, Clock, Scenario, arm_sizes
 from monitor.errors import UsageError
 from monitor.plan import units, words
 from monitor.plan.model import Outcome, Plan
 from monitor.stats.measures import MEASURES
-
-_AMPLE = 1e6  # samples a review, where only a standard error is given
 
 
 @dataclass(frozen=True)
@@ -49,14 +47,14 @@ def scenario_of(plan: Plan, request: Request, sizing: bool = False) -> Scenario:
     per_review = None if request.per_review is None else option("--per-review", positive, request.per_review)
     if per_review is None and rules.max_samples and not sizing:
         per_review = rules.max_samples / (request.reviews or clock.assumed_reviews(rules))
+    sd = _sd(outcome, request, per_review or AMPLE, sizes)
     needs_samples = sizing or rules.min_samples
     if per_review is None and (needs_samples if request.se is not None else not sizing):
         raise UsageError("Say how many samples per arm each review adds, as in --per-review 1000")
     counted = per_review is not None or sizing
-    sd = _sd(outcome, request, per_review or _AMPLE, sizes)
     limit = None if sizing else request.reviews
     scenario = Scenario(
-        outcome, rules, clock, per_review or _AMPLE, sizes, _baseline(outcome, request), sd, counted, limit
+        outcome, rules, clock, per_review or AMPLE, sizes, _baseline(outcome, request), sd, counted, limit
     )
     if not scenario.can_have(outcome.threshold):
         raise UsageError(

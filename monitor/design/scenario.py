@@ -22,6 +22,7 @@ from monitor.plan.step import Reason, step
 from monitor.plan.units import DAY
 
 ASSUMED_REVIEWS = 30  # or as many days, if reviews come more often
+AMPLE = 1e5  # samples a review, where their number does not matter
 NEVER = StopRule(expected_loss=-1.0)
 _FURTHEST = 2**30  # reviews
 

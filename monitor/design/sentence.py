@@ -5,14 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from monitor.design.normal import normal_rates
-from monitor.design.scenario import NEVER, Clock, Scenario, arm_sizes
+from monitor.design.scenario import AMPLE, NEVER, Clock, Scenario, arm_sizes
 from monitor.evidence import Moments
 from monitor.plan.effects import natural_arms
 from monitor.plan.model import AbandonRule, Guardrail, Outcome, Plan, Rules, StopRule
 from monitor.plan.units import span
-
-_GROWTH = 0.04  # coarser than `design`, for speed
-_UNITLESS = Outcome("estimate", "difference", 0.0)
 
 
 def error_rates_sentence(plan: Plan, observed: Sequence[Moments | None], per_review: float | None) -> str:
@@ -25,7 +22,7 @@ def error_rates_sentence(plan: Plan, observed: Sequence[Moments | None], per_rev
     scenario = (informed or _uninformed(plan, policy.outcome, rules, pace)).with_horizon()
     threshold = scenario.outcome.threshold
     reviews = scenario.span(scenario.truth(threshold)).last
-    rate = normal_rates(scenario, threshold, _GROWTH).stop
+    rate = normal_rates(scenario, threshold, quick=True).stop
 
     subject = "the change were" if scenario.treatments == 1 else f"all {scenario.treatments} treatments were"
     fires = 'read "working" at some point' if policy.ongoing else "stop and adopt"
@@ -96,9 +93,13 @@ def _uninformed(plan: Plan, outcome: Outcome, rules: Rules, pace: float | None) 
     stop = StopRule(
         rules.stop.probability or rules.stop.probability_best or 0.5, always_valid=rules.stop.always_valid
     )
-    rules = replace(rules, stop=stop, abandon=replace(rules.abandon, expected_loss=None))
-    rules = replace(rules, min_samples=(rules.min_samples or 0) if pace else 0)
-    return Scenario(_UNITLESS, rules, Clock.of(plan), pace or 1.0, arm_sizes(plan, outcome))
+    unitless = Outcome("continuous", "difference" if outcome.has_control else "level", 0.0)
+    least, most = (
+        samples and pace and samples / pace * AMPLE for samples in (rules.min_samples, rules.max_samples)
+    )
+    abandon = replace(rules.abandon, expected_loss=None)
+    rules = replace(rules, stop=stop, abandon=abandon, min_samples=least, max_samples=most)
+    return Scenario(unitless, rules, Clock.of(plan), AMPLE, arm_sizes(plan, outcome))
 
 
 def _pace_of(data: Moments | None, primary: Moments | None, pace: float | None) -> float | None:
