@@ -1,13 +1,11 @@
 """The `source` table of an experiment or a guardrail."""
 
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from monitor.config import source_keys
 from monitor.plan import units
 from monitor.plan.model import NormalPrior, Outcome
 from monitor.plan.reported import se_role
@@ -15,7 +13,6 @@ from monitor.plan.schedule import Schedule
 from monitor.plan.source import (
     ADJUSTMENTS,
     ROLES,
-    SQL_TOKEN,
     STANDARD_ERRORS,
     STATISTICS,
     Location,
@@ -24,7 +21,7 @@ from monitor.plan.source import (
     column_key,
     shapes_of,
 )
-from monitor.plan.table import Table, mapping
+from monitor.plan.table import Table
 from monitor.plan.units import Time
 
 # Each kind of location, with the keys that mean something for it.
@@ -54,8 +51,6 @@ _ROWS = units.one_of(("cumulative", "periods", "units"))
 _MISSING = units.one_of(("zero", "skip"))
 _SCALE = units.one_of(("natural", "log"))
 _DECIMAL = units.one_of((".", ","))
-
-Named = str | dict[str, str]  # one name, or one for each arm
 
 
 @dataclass(frozen=True)
@@ -119,10 +114,10 @@ def read_source(table: Table, outcome: Outcome | None, setting: Setting) -> Sour
     location = _read_location(table, setting, decimal)
     columns = _read_columns(table)
     rows = table.take("rows", _ROWS)
-    where: dict[str, list[str]] = table.take("where", _where) or {}
+    where: dict[str, list[str]] = table.take("where", source_keys.where) or {}
     lag = table.take("lag", units.duration)
     options: dict[str, Any] = {
-        "time_format": table.take("time_format", _time_format),
+        "time_format": table.take("time_format", source_keys.time_format),
         "missing": table.take("missing", _MISSING),
         "estimate_scale": table.take("estimate_scale", _SCALE),
         "interval_level": table.take("interval_level", units.probability, 0.95),
@@ -165,21 +160,21 @@ def _read_location(table: Table, setting: Setting, decimal: str | None) -> Locat
             f"the nearest is `{units.nearest(name, known)}`" if known else 'add NAME = "postgresql://…" there'
         )
         table.refuse("connection", f"must be a name from [connections]; {fix}")
-    url = table.take("url", _url, plan=False)
-    query = table.take("query", _query)
+    url = table.take("url", source_keys.url, plan=False)
+    query = table.take("query", source_keys.query)
     details: dict[str, Any] = {
-        "file": _per_arm(table.take("file", _files, plan=False)),
-        "sheet": _per_arm(table.take("sheet", _sheets)),
-        "headers": table.take("headers", _headers, (), plan=False),
-        "command": table.take("command", _command, (), plan=False),
+        "file": source_keys.per_arm(table.take("file", source_keys.files, plan=False)),
+        "sheet": source_keys.per_arm(table.take("sheet", source_keys.sheets)),
+        "headers": table.take("headers", source_keys.headers, (), plan=False),
+        "command": table.take("command", source_keys.command, (), plan=False),
         "path": table.take("path", units.text, plan=False),
-        "encoding": table.take("encoding", _encoding, plan=False),
-        "timeout": table.take("timeout", _timeout, 60.0, plan=False),
+        "encoding": table.take("encoding", source_keys.encoding, plan=False),
+        "timeout": table.take("timeout", source_keys.timeout, 60.0, plan=False),
     }
     kind = _read_kind(table)
     if kind is None:
         return None
-    told_start = kind == "command" or (query and "start" in _parameters(query))
+    told_start = kind == "command" or (query and "start" in source_keys.parameters(query))
     return Location(
         kind,
         setting.folder,
@@ -216,8 +211,8 @@ def _read_columns(table: Table) -> dict[str, PerArm]:
     for role in roles.values:
         if role not in ROLES:
             roles.refuse(role, _unknown_role(role, roles.values[role]))
-        elif (name := roles.take(role, _column)) is not None:
-            columns[role] = _per_arm(name)
+        elif (name := roles.take(role, source_keys.column)) is not None:
+            columns[role] = source_keys.per_arm(name)
     return columns
 
 
@@ -302,123 +297,3 @@ def _check_arms(table: Table, source: Source) -> None:
         elif arms != wanted:
             lacking = ", ".join(map(units.spelt, sorted(wanted - arms)))
             table.refuse(key, f"names nothing for {lacking}; give an entry for each arm, spelt as in `arms`")
-
-
-def _per_arm(named: Named | bool | None) -> PerArm:
-    if isinstance(named, dict):
-        return tuple(named.items())
-    return ((None, named),) if isinstance(named, str) else ()
-
-
-def _named(value: object, read: Callable[[object], str]) -> Named:
-    if not isinstance(value, Mapping):
-        return read(value)
-    if not value:
-        raise ValueError('must name something for each arm, as in { A = "…", B = "…" }')
-    return {arm.strip(): read(value[arm]) for arm in sorted(value)}
-
-
-def _files(value: object) -> Named:
-    return _named(value, _path)
-
-
-def _path(value: object) -> str:
-    path = units.text(value)
-    if re.search(r"[\0-\x1f]", path):
-        raise ValueError("holds a control character; write a path with backslashes in 'single quotes'")
-    if re.match(r"https?://", path):
-        raise ValueError("is an address; give it as `url`")
-    return path
-
-
-def _sheets(value: object) -> Named:
-    return _named(value, _name)
-
-
-def _column(value: object) -> Named | bool:
-    return False if value is False else _named(value, _name)
-
-
-def _name(value: object) -> str:
-    return column_key(str(value) if type(value) is int else units.text(value))
-
-
-def _where(value: object) -> dict[str, list[str]]:
-    where = {}
-    for name, wanted in mapping(value).items():
-        values = wanted if isinstance(wanted, list) else [wanted]
-        if not values or any(isinstance(one, list | Mapping) for one in values):
-            raise ValueError(f'`{name}` needs a value or a list of values, as in {name} = ["a", "b"]')
-        if column_key(name) in where:
-            raise ValueError(f"names `{name}` twice; give one list of values")
-        where[column_key(name)] = sorted({"" if one == "" else units.label(one) for one in values})
-    return dict(sorted(where.items()))
-
-
-def _query(value: object) -> str:
-    query = units.text(value).replace("\r\n", "\n").strip()
-    _parameters(query)
-    return query
-
-
-@lru_cache(maxsize=1_024)
-def _parameters(query: str) -> frozenset[str]:
-    bare = SQL_TOKEN.sub(lambda token: "" if token["comment"] else token["end"] or "?", query)
-    if ";" in bare.rstrip("; \t\n"):
-        raise ValueError("must be a single SELECT; join the statements with WITH")
-    return frozenset(token["parameter"] for token in SQL_TOKEN.finditer(query) if token["parameter"])
-
-
-def _url(value: object) -> str:
-    url = units.text(value).strip()
-    if not re.match(r"https?://[^\s/?#]", url, re.IGNORECASE):
-        raise ValueError(
-            "must begin with http:// or https:// and a host; a database goes under [connections]"
-        )
-    return url
-
-
-def _headers(value: object) -> tuple[tuple[str, str], ...]:
-    headers = mapping(value)
-    for name, text in headers.items():
-        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
-            raise ValueError('needs names without spaces or colons, as in { Authorization = "Bearer …" }')
-        if not isinstance(text, str) or not (text.isascii() and text.strip().isprintable()):
-            raise ValueError(f"`{name}` must be one line of ASCII text, in quotes")
-    return tuple(sorted((name, text.strip()) for name, text in headers.items()))
-
-
-def _command(value: object) -> tuple[str, ...]:
-    words = value if isinstance(value, list) else []
-    if not words or not words[0] or any(type(word) not in (str, int, float) for word in words):
-        raise ValueError('must be a list of arguments, as in ["Rscript", "effect.R"]; no shell is used')
-    return tuple(map(str, words))
-
-
-def _encoding(value: object) -> str:
-    name = units.text(value)
-    try:
-        "a".encode(name)
-    except (LookupError, ValueError):
-        raise ValueError('is no known encoding; write it like "utf-8", "cp1252" or "shift_jis"') from None
-    return name
-
-
-def _timeout(value: object) -> float:
-    try:
-        return units.seconds(value)
-    except ValueError:
-        raise ValueError('must be a duration above 0, as in "60s" or "5m"') from None
-
-
-def _time_format(value: object) -> str:
-    pattern = units.text(value)
-    if pattern in ("%s", "excel"):
-        return pattern
-    try:
-        datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(pattern), pattern)  # noqa: DTZ007
-    except (ValueError, re.error):
-        pattern = ""
-    if "%" not in pattern:
-        raise ValueError(f'{units.spelt(value)} is no strptime format; write it like "%d/%m/%Y"')
-    return pattern

@@ -1,7 +1,7 @@
 """Entries laid out as a series for each member: all members at once, in one array."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -84,8 +84,10 @@ class Assembly:
         times, ends, numeric = self._spans[self._order[self._new_row]].T.copy()
         series, top = {}, 0
         for number, arms, table, height in zip(grid.members, grid.arms, tables, grid.heights):
-            when = (times[top : top + height], ends[top : top + height]) if self._timed else (None, None)
-            series[number] = Series(arms, table, *when, bool(numeric[top]), faults_of.get(number, {}))
+            own, until = (
+                (times[top : top + height], ends[top : top + height]) if self._timed else (None, None)
+            )
+            series[number] = Series(arms, table, own, until, bool(numeric[top]), faults_of.get(number, {}))
             top += height
         return series
 
@@ -165,7 +167,7 @@ class Assembly:
         for part in self._parts:
             rows, own = part.view.rows, slice(top, top := top + len(part.row))
             sizes = used[own] if rows.groups is None else used[own] * rows.groups[part.row, 0]
-            counts = np.bincount(owners[own], sizes, len(self._batch.sources))
+            counts: Any = np.bincount(owners[own], sizes, len(self._batch.sources))
             by_table[rows] = np.maximum(by_table[rows], counts) if rows in by_table else counts
         return [int(sum(counts)) for counts in zip(*[counts.tolist() for counts in by_table.values()])]
 

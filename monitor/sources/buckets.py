@@ -15,13 +15,19 @@ from monitor.plan.units import DAY
 HOUR, QUARTER, MINUTE = 3_600.0, 900.0, 60.0
 
 
-def start_of(source: Source) -> float | None:
+def _start_of(source: Source) -> float | None:
     return source.start.value if source.start and not source.start.numeric else None
+
+
+def odd_start(source: Source) -> float | None:
+    """The start, if it falls inside a minute. Any other is on a bucket's boundary."""
+    start = _start_of(source)
+    return start if start and start % MINUTE else None
 
 
 def grain_of(source: Source) -> float:
     """The longest span on whose boundaries the review points, the start and the lag all fall."""
-    return _grain(source.schedule, start_of(source), source.lag)
+    return _grain(source.schedule, _start_of(source), source.lag)
 
 
 @lru_cache(maxsize=4_096)

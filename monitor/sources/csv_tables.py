@@ -13,23 +13,25 @@ from monitor.sources.delimited import TOTALS, find_header, read_delimited
 from monitor.sources.duck import DuckDB
 from monitor.sources.formats import decode
 from monitor.sources.numbers import AMBIGUOUS, MISSING, UNREADABLE, read_number, read_numbers
-from monitor.sources.relation import IrregularFileError, Relation
+from monitor.sources.relation import SAMPLE, IrregularFileError, Relation
 from monitor.sources.rows import Rows, label
 from monitor.sources.statistics import COUNTS, EITHER_MARK
 
+_BUFFER = 2**23  # bytes, of which each thread holds a few
 _PLAIN = re.compile(r"-?[0-9.]+(?:[eE][+-]?[0-9]+)?")
 _WHOLE = r"-?(0|[1-9]\d{0,17})"
 _DAY = r"\d{4}-\d\d-\d\d"
 _CLOCK = r"[T ]\d\d:\d\d(:\d\d(\.\d+)?)?"
-# The type of a column whose every value fits the pattern. Ids with a leading 0 or many digits stay text.
+# The type of a value that fits the pattern. Ids with a leading 0 or many digits stay text.
 _TYPES = {
     "BIGINT": _WHOLE,
-    "DOUBLE": rf"{_WHOLE}|-?(0|[1-9]\d*)?\.\d+([eE][+-]?\d+)?|{_WHOLE}[eE][+-]\d+",
-    "BOOLEAN": "(?i)true|false",
+    "DOUBLE": rf"-?(0|[1-9]\d*)?\.\d+([eE][+-]?\d+)?|{_WHOLE}[eE][+-]\d+",
+    "BOOLEAN": "(?i:true|false)",
     "DATE": _DAY,
-    "TIMESTAMP": f"{_DAY}({_CLOCK})?",
-    "TIMESTAMPTZ": rf"{_DAY}({_CLOCK}(Z|[+-]\d\d(:?\d\d)?)?)?",
+    "TIMESTAMP": _DAY + _CLOCK,
+    "TIMESTAMPTZ": rf"{_DAY}{_CLOCK}(Z|[+-]\d\d(:?\d\d)?)",
 }
+_FAMILIES = (("BIGINT", "DOUBLE"), ("BOOLEAN",), ("DATE", "TIMESTAMP", "TIMESTAMPTZ"))
 
 
 def file_as_text(session: DuckDB, path: Path, head: bytes, wanted: frozenset[str]) -> Relation:
@@ -112,29 +114,51 @@ def _relation(session: DuckDB, path: Path, sample: Rows, delimiter: str, skip: i
     sql = (
         f"SELECT * FROM read_csv({literal(path)}, auto_detect = false, header = false, skip = {skip}, "
         f"""delim = {literal(delimiter)}, quote = '"', escape = '"', columns = {{{types}}}, """
-        f"compression = 'none', hive_partitioning = false) "
-        f"WHERE COALESCE({', '.join(names)}) IS NOT NULL"
+        f"compression = 'none', hive_partitioning = false, buffer_size = {_BUFFER})"
     )
+    if len(names) > 1:
+        # A row of empty cells is no row, nor is the header again where files were joined.
+        again = " AND ".join(f"{name} = {literal(title)}" for name, title in zip(names[:2], sample.names))
+        sql += f" WHERE COALESCE({', '.join(names)}) IS NOT NULL AND ({again}) IS NOT TRUE"
     return Relation(session, sql, sample, names, first_row=skip + 1)
 
 
 def define_data(session: DuckDB, text: Relation) -> None:
     """Make the view `data` for a query. Types come from every row, so that none is rounded or lost."""
-    blanks = ", ".join(map(literal, sorted(MISSING)))
-    trimmed = [f"trim({name})" for name in text.columns]
-    values = {
-        column: f"CASE WHEN lower({trimmed[column]}) NOT IN ({blanks}) THEN {trimmed[column]} END"
-        for column in _used_by_query(text.sample)
-    }
-    tests = [
-        f"bool_and(regexp_full_match({value}, {literal(pattern)}))"
-        for value in values.values()
-        for pattern in _TYPES.values()
-    ]
-    fits = iter(session.fetch(f"SELECT {', '.join([*tests, 'count(*)'])} FROM {text.table}")[1][0])
+    tests = {}
+    for column in _used_by_query(text.sample):
+        seen = {_type_of(cell) for cell in text.sample.labels(column)[:SAMPLE] if cell.lower() not in MISSING}
+        if _widest(seen):
+            tests[column] = _types_in(text.columns[column], first=seen)
+    found = session.fetch(f"SELECT {', '.join([*tests.values(), 'count(*)'])} FROM {text.table}")[1][0]
+    kinds = {column: _widest(set(types or ()) - {None}) for column, types in zip(tests, found)}
     columns = []
-    for column, name in enumerate(text.sample.names):
-        kinds = [kind for kind in _TYPES if next(fits) is not False] if column in values else []
-        value = f"CAST({values[column]} AS {kinds[0]})" if kinds else trimmed[column]
-        columns.append(f"{value} AS {session.name(name or text.columns[column])}")
+    for column, (title, name) in enumerate(zip(text.sample.names, text.columns)):
+        value = f"TRY_CAST({name} AS {kinds[column]})" if kinds.get(column) else f"NULLIF(trim({name}), '')"
+        value = f"NULLIF({value}, 'NaN')" if kinds.get(column) == "DOUBLE" else value
+        columns.append(f"{value} AS {session.name(title or name)}")
     session.execute(f"CREATE VIEW data AS SELECT {', '.join(columns)} FROM {text.table}")
+
+
+def _type_of(cell: str) -> str:
+    return next((kind for kind, pattern in _TYPES.items() if re.fullmatch(pattern, cell)), "VARCHAR")
+
+
+def _types_in(name: str, first: set[str]) -> str:
+    """SQL for the types of a column's values. The likely ones are tried first, for speed."""
+    cases = [
+        f"WHEN regexp_full_match({name}, {literal(f' *({_TYPES[kind]}) *')}) THEN '{kind}'"
+        for kind in sorted(_TYPES, key=lambda kind: kind not in first)
+    ]
+    blanks = ", ".join(map(literal, sorted(MISSING)))
+    return (
+        f"list(DISTINCT CASE {' '.join(cases)} WHEN lower(trim({name})) NOT IN ({blanks}) THEN 'VARCHAR' END)"
+    )
+
+
+def _widest(kinds: set[str]) -> str | None:
+    """The type that holds all these; None for text."""
+    for family in _FAMILIES:
+        if kinds <= set(family):
+            return max(family, key=lambda kind: (kind in kinds) * family.index(kind))
+    return None

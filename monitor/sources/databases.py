@@ -27,6 +27,8 @@ class Database(ABC):
     double = "DOUBLE"
     number_in_text: str | None = None  # the number that {0} spells plainly, else NULL
     has_types = True  # whether a column's values are all of one type
+    sums_natively = False  # whether every type of number is summed without overflow or lost digits
+    has_regexps = False
     truncates_times = False  # whether date_trunc works, in the experiment's time zone
     errors: tuple[type[Exception], ...] = ()
 

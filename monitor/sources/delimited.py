@@ -39,7 +39,8 @@ def find_header(text: str, wanted: frozenset[str]) -> Header:
     for delimiter in [delimiter for delimiter in _DELIMITERS if delimiter in head] or ",":
         records = list(islice(_records(head, delimiter, strict=False), _HEADER_WITHIN))
         headers.append(header_among(records, wanted)._replace(delimiter=delimiter))
-    return max(headers, key=lambda header: header[:3])
+    header = max(headers, key=lambda header: header[:3])
+    return header if header.width > 1 else header._replace(delimiter="\t")  # a comma is then in a number
 
 
 def header_among(records: Sequence[Record], wanted: frozenset[str]) -> Header:
@@ -94,10 +95,12 @@ def below_header(
         for number, record in enumerate(records[header.row + 1 :], header.row + 1)
         if record != heading and record and (str(record[0]).strip() or any(map(_is_solid, record)))
     ]
-    if numbers and all(_UNIT_OF_MEASURE.fullmatch(label(cell)) for cell in records[numbers[0]]):
+    if numbers and len(names) == 1:  # here a blank line is an empty value
+        numbers = list(range(numbers[0], numbers[-1] + 1))
+    elif numbers and all(_UNIT_OF_MEASURE.fullmatch(label(cell)) for cell in records[numbers[0]]):
         del numbers[0]
     _drop_footer(records, numbers, names, wanted)
-    body = [records[number] for number in numbers]
+    body = [records[number] or [""] for number in numbers]
     if not set(map(len, body)) <= {len(names)}:
         if all(len(record) == len(names) + 1 and record[0] == str(row) for row, record in enumerate(body, 1)):
             names.insert(0, "")  # R numbers its rows, and leaves that column out of the header
@@ -117,11 +120,13 @@ def _drop_footer(
     records: Sequence[Record], numbers: list[int], names: list[str], wanted: frozenset[str]
 ) -> None:
     """Leave out notes that stand apart below the table, and a last row of totals."""
+    if len(names) == 1:
+        return
     notes = 0
     for position in range(len(numbers) - 1, max(len(numbers) - 10, 0), -1):
         record = records[numbers[position]]
         first = label(record[0])
-        if len(names) < 2 or any(map(_is_solid, record[1:])) or not re.search(r"[^\W\d]{2}|```", first):
+        if any(map(_is_solid, record[1:])) or not re.search(r"[^\W\d]{2}|```", first):
             break
         if numbers[position - 1] + 1 < numbers[position] or re.match(r"#|```|\(\d+ rows?", first):
             notes = len(numbers) - position

@@ -19,7 +19,7 @@ from monitor.sources.relation import IrregularFileError
 
 class DuckDB(Database):
     number_in_text = "TRY_CAST({0} AS DOUBLE)"
-    truncates_times = True
+    has_regexps = truncates_times = True
     errors = (duckdb.Error,)
 
     def __init__(
@@ -59,14 +59,16 @@ class DuckDB(Database):
 def open_duckdb(
     origin: Origin, deadline: Deadline, *, database: Path | None = None, readable: Path | None = None
 ) -> Iterator[DuckDB]:
-    """A session that can download nothing, and can read no file but the one given."""
+    """A session that downloads no extension. Unless it is a connection, it reads no file but `readable`."""
+    location, threads = origin.location, min(os.cpu_count() or 1, 8)
     with TemporaryDirectory(prefix="monitor-") as scratch:
         settings: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "python_enable_replacements": False,
             "temp_directory": scratch,
-            "memory_limit": "1GB",  # past this it spills to the folder
-            "threads": min(os.cpu_count() or 1, 8),
+            # Past this it spills to the folder. Not every step of a user's query can.
+            "memory_limit": "2GB" if location.query else f"{240 + 40 * threads}MB",
+            "threads": threads,
         }
         with (
             closing(duckdb.connect(config=settings)) as connection,
@@ -76,9 +78,12 @@ def open_duckdb(
             if database:
                 # Attached, since sessions that open one path would share their settings.
                 session.execute(f"ATTACH {literal(database)} AS source (READ_ONLY); USE source")
-            session.execute(
-                f"SET TimeZone = {literal(origin.location.timezone)}; SET enable_progress_bar = false;"
-                f"SET allowed_paths = [{literal(readable) if readable else ''}];"
-                f"SET allowed_directories = [{literal(scratch)}]; SET enable_external_access = false"
-            )
+            session.execute(f"SET TimeZone = {literal(location.timezone)}; SET enable_progress_bar = false")
+            if location.kind == "connection":
+                session.execute(f"SET file_search_path = {literal(location.folder)}")
+            else:
+                session.execute(
+                    f"SET allowed_paths = [{literal(readable) if readable else ''}];"
+                    f"SET allowed_directories = [{literal(scratch)}]; SET enable_external_access = false"
+                )
             yield session

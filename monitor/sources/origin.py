@@ -29,10 +29,10 @@ class Origin:
         if location.kind == "connection":
             return f"connection {location.connection}"
         if location.kind == "command":
-            return f"the command {Path(location.command[0].split()[0]).name}"
+            return f"the command {Path(re.split('[ =]', location.command[0])[0]).name}"
         if location.kind == "url":
             host = re.split(r"[/?#]", _ADDRESS.sub("", location.url or "", count=1))[0]
-            name = f"the URL at {host}"
+            name = f"the URL at {host}" if re.fullmatch(r"([\w.-]+|\[.*\])(:\d+)?", host) else "the URL"
         else:
             name = for_arm(location.file, self.arm) or " and ".join(path for _, path in location.file)
         sheet = for_arm(location.sheet, self.arm)

@@ -8,7 +8,7 @@ from monitor.errors import DataError
 from monitor.evidence import Series
 from monitor.plan.source import Location, Source
 from monitor.sources.assembly import Assembly
-from monitor.sources.buckets import MINUTE, grain_of, start_of
+from monitor.sources.buckets import grain_of, odd_start
 from monitor.sources.entries import REPEATED, Batch, Entries, View
 from monitor.sources.layout import lay_out
 from monitor.sources.members import no_rows, nothing_matches, select
@@ -46,7 +46,7 @@ def read_all(
         try:
             results.update(zip(numbers, _read_batch(tables, batch, origin)))
         except DataError as error:
-            results.update(dict.fromkeys(numbers, error))
+            results.update(dict.fromkeys(numbers, error.with_traceback(None)))
     return [results[number] for number in range(len(sources))]
 
 
@@ -66,9 +66,8 @@ def _manner(source: Source) -> Hashable:
     if source.rows != "units":
         return manner
     # These shape the query that reduces units.
-    start = start_of(source)
     lists = tuple(choice for choice in source.where if len(choice[1]) > 1)
-    return manner, grain_of(source), start if start and start % MINUTE else None, lists
+    return manner, grain_of(source), odd_start(source), lists
 
 
 def _read_batch(tables: Tables, batch: Batch, origin: str) -> list[Reading | DataError]:

@@ -4,6 +4,7 @@ The database only groups and sums. What it cannot read as a plain number or an I
 group, and comes back as it stands, to be read or refused like any other cell.
 """
 
+import math
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import cache
@@ -29,6 +30,7 @@ class _Variable(NamedTuple):
     column: int
     plain: str | None = None  # its value where that is a plain number; None to group by every value
     shift: float = 0.0  # taken off before summing
+    trusted: bool = False  # to hold only finite numbers and NULL, until its sums show otherwise
 
 
 class Reduction:
@@ -45,7 +47,10 @@ class Reduction:
             return _Variable(column)  # counts have few values, and each must be checked
         database, name = self._relation.database, self._relation.columns[column]
         types = set(map(type, self._relation.examples(column)))
+        shift = _shift(self._examples.columns[column])
         if types and types <= {int, float, Decimal} and database.has_types:
+            if database.sums_natively and role != "exposure":
+                return _Variable(column, name, shift, trusted=True)
             plain = f"CAST({name} AS {database.double})"
         elif database.number_in_text and (types == {str} or not database.has_types):
             if str in types and self._examples.decimal != ".":
@@ -54,7 +59,7 @@ class Reduction:
             plain = database.number_in_text.format(name)
         else:
             return _Variable(column)
-        return _Variable(column, plain, _shift(self._examples.columns[column]))
+        return _Variable(column, plain, shift)
 
     def groups(self) -> Rows:
         if self._time is None:
@@ -75,14 +80,19 @@ class Reduction:
         inner |= {"line": "row_number() OVER ()"} if numbered else {}
         outer = {alias: alias for alias in inner}
         least = 0 if self._source.outcome.type == "poisson" else -LARGEST
-        for number, (column, plain, shift) in enumerate(self._variables):
+        for number, (column, plain, shift, trusted) in enumerate(self._variables):
             inner[f"raw{number}"] = names[column]
             outer[f"odd{number}"] = f"raw{number}"
-            if plain:
+            less = f" - ({shift!r})" if shift else ""
+            if trusted:
+                # Postgres's planner knows that a boolean makes few groups, and so hashes them in parallel.
+                outer[f"odd{number}"] = f"NULLIF(raw{number} IS NULL, false)"
+                outer[f"x{number}"] = f"raw{number}{less}"
+            elif plain:
                 inner[f"plain{number}"] = plain
                 when = f"CASE WHEN plain{number} BETWEEN {least} AND {LARGEST} THEN"  # which NaN is not
                 outer[f"odd{number}"] = f"{when} NULL ELSE COALESCE(CAST(raw{number} AS {text}), '') END"
-                outer[f"x{number}"] = f"{when} plain{number}{f' - ({shift!r})' if shift else ''} END"
+                outer[f"x{number}"] = f"{when} plain{number}{less} END"
         groups = [alias for alias in outer if alias.startswith(("k", "odd"))]
         rows = f"SELECT {_listed(outer)} FROM (SELECT {_listed(inner)} FROM {self._relation.table}) AS typed"
         return f"SELECT {', '.join(groups + results)} FROM ({rows}) AS units GROUP BY {', '.join(groups)}"
@@ -94,6 +104,9 @@ class Reduction:
         _, records = self._relation.database.fetch(self._sql(times, results))
         keys = [record[: -len(results)] for record in records]
         sums = np.array([record[-len(results) :] for record in records], float).reshape(-1, len(results))
+        if any(variable.trusted for variable in self._variables) and _has_non_finite(records, len(results)):
+            self._variables = [variable._replace(trusted=False) for variable in self._variables]
+            return self._grouped(times)
 
         columns = list(zip(*keys)) or [()] * (len(self._labels) + len(times.keys) + len(self._variables))
         cells: dict[int, Sequence[Any]] = dict(zip(self._labels, columns))
@@ -116,11 +129,12 @@ class Reduction:
         for position, number in enumerate(self._summed):
             mean, variance, largest = sums[1 + len(_SUMS) * position :][: len(_SUMS)]
             # Rounding must not make a constant seem to vary.
-            constant = variance <= (1e-11 * mean) ** 2
+            constant = variance <= (1e-10 * mean) ** 2
             spreads[number] = np.where(constant, 0.0, variance)
             means = (np.where(constant, largest, mean) + self._variables[number].shift).tolist()
             cells[self._variables[number].column] = [
-                mean if cell is None else cell for mean, cell in zip(means, odd[number])
+                mean if cell is None else "" if cell is True else cell
+                for mean, cell in zip(means, odd[number])
             ]
         if len(self._summed) == 2:
             spreads[2] = sums[-1] * (spreads[:2] > 0).all(axis=0)
@@ -130,6 +144,10 @@ class Reduction:
         """Each group's first row. Numbering rows is slow, so it waits until a message needs it."""
         sql = self._sql(times, [f"min(line) - 1 + {self._relation.first_row}"], numbered=True)
         return {record[:-1]: record[-1] for record in self._relation.database.fetch(sql)[1]}
+
+
+def _has_non_finite(records: list[Sequence[Any]], sums: int) -> bool:
+    return not all(math.isfinite(value or 0) for record in records for value in record[-sums:])
 
 
 def _listed(expressions: dict[str, str]) -> str:

@@ -60,7 +60,7 @@ class Server(Database):
 
 class Postgres(Server):
     number_in_text = r"CASE WHEN {0} ~ '^-?[0-9]{{1,30}}(\.[0-9]+)?$' THEN CAST({0} AS DOUBLE PRECISION) END"
-    truncates_times = True
+    sums_natively = truncates_times = True
     moment = Database.moment
 
     def begin(self, stack: ExitStack) -> None:

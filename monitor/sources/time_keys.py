@@ -7,7 +7,7 @@ from typing import Any
 
 from monitor.plan.source import Source
 from monitor.plan.units import DAY
-from monitor.sources.buckets import HOUR, MINUTE, bucket, grain_of, offset_at, start_of
+from monitor.sources.buckets import HOUR, MINUTE, bucket, grain_of, odd_start, offset_at
 from monitor.sources.databases import Database, literal
 from monitor.sources.times import Calendar, read_time
 
@@ -37,8 +37,7 @@ class _Bucketed(TimeKeys):
     def __init__(self, source: Source, as_of: float, grain: float) -> None:
         self.zone, self.grain = source.schedule.zone, grain
         self.matured_by = as_of - source.lag
-        start = start_of(source)
-        self.start = start if start and start % MINUTE else None  # any other is on a boundary
+        self.start = odd_start(source)
         self.edges = [(self.matured_by, "<="), *([(self.start, ">=")] if self.start else [])]
 
     def local(self, moment: float) -> datetime:
@@ -74,17 +73,17 @@ class _Truncated(_Bucketed):
 class _Prefixed(_Bucketed):
     """ISO text needs no parsing: its first characters are its bucket, in the offset that ends it."""
 
-    def __init__(self, text: str, offsets: set[str], source: Source, as_of: float) -> None:
+    def __init__(self, text: str, examples: list[re.Match[str]], source: Source, as_of: float) -> None:
+        offsets = {example[1] or "" for example in examples}
         super().__init__(source, as_of, _coarsest(grain_of(source), _gaps(offsets, source, as_of)))
         self._source, self._as_of = source, as_of
         width = self._width = _GRAINS[self.grain][1]
-        ending = f"ltrim(substr({text}, 17), ':.0123456789')"
-        self.keys = [
-            f"substr({text}, 1, {width})",
-            f"CASE WHEN length({text}) = 19 THEN '' ELSE {ending} END",
-        ]
-        if offsets - {""}:
-            self.keys[1] = ending
+        # Trimming finds any offset, but is slow, so text of the usual length goes without.
+        usual = examples[0]
+        offset = f"substr({text}, {usual.start(1) + 1})" if usual[1] else "''"
+        trimmed = f"ltrim(substr({text}, 17), ':.0123456789')"
+        offset = f"CASE WHEN length({text}) = {usual.end()} THEN {offset} ELSE {trimmed} END"
+        self.keys = [f"substr({text}, 1, {width})", offset]
         for edge, comparison in self.edges:
             when = self.local(edge)
             rest = literal(f"{when:%Y-%m-%d %H:%M:%S}"[width + 1 :])
@@ -134,5 +133,15 @@ def time_keys(database: Database, name: str, examples: list[Any], source: Source
     matches = [_ISO.fullmatch(str(cell)) for cell in examples if cell != ""]
     if matches and all(matches) and (stamps or not source.time_format):
         text = f"CAST({name} AS {database.text})" if stamps else name
-        return _Prefixed(text, {match[1] or "" for match in matches if match}, source, as_of)
+        return _Prefixed(text, list(filter(None, matches)), source, as_of)
+    clocked = any(isinstance(cell, str) and ":" in cell for cell in examples)
+    if clocked and database.has_regexps and "%f" not in (source.time_format or "") and not odd_start(source):
+        return TimeKeys([_without_seconds(name, as_of - source.lag)])
     return TimeKeys([name])
+
+
+def _without_seconds(text: str, matured_by: float) -> str:
+    """Text in any spelling, with its seconds replaced by 00 or 59, whichever matures when they do."""
+    early = rf"regexp_extract({text}, '\d:\d\d:(\d\d)', 1) <= '{int(matured_by % MINUTE):02}'"
+    seconds = rf"CASE WHEN {early} THEN '\1:00' ELSE '\1:59' END"
+    return rf"regexp_replace({text}, '(\d:\d\d):[0-5]\d(\.\d+)?', {seconds})"

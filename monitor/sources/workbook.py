@@ -4,8 +4,10 @@ import io
 import re
 import zipfile
 import zlib
+from datetime import date
+from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
 from monitor.errors import DataError
 from monitor.plan.source import column_key, for_arm
@@ -21,10 +23,7 @@ def read_sheet(content: bytes, origin: Origin, wanted: frozenset[str]) -> Rows:
     try:
         _check_extent(content, origin)
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        sheets = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-            for name in _candidates(book, origin)
-        }
+        sheets = {name: _cells(book, name) for name in _candidates(book, origin)}
     except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise DataError(f"{origin} cannot be read as a workbook: {origin.repeat(error)}") from None
     headers = {name: header_among(cells[:50], wanted) for name, cells in sheets.items() if cells}
@@ -35,6 +34,19 @@ def read_sheet(content: bytes, origin: Origin, wanted: frozenset[str]) -> Rows:
     if others:
         raise DataError(f"{origin} has the sheets {origin.listing([name, *others])}; choose one with `sheet`")
     return below_header(sheets[name], headers[name], origin, wanted)
+
+
+def _cells(book: CalamineWorkbook, name: str) -> list[list[Any]]:
+    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    # An error such as #DIV/0! must not pass for an empty cell, which `missing` may fill in.
+    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    cells = [[cell.value if type(cell) is CellError else cell for cell in row] for row in rows]
+    # A name or a date that is merged down several rows is each one's. A number would count twice.
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
+        for row in cells[top + 1 : bottom + 1]:
+            if left < len(row) and isinstance(cells[top][left], str | date):
+                row[left] = cells[top][left]
+    return cells
 
 
 def _candidates(book: CalamineWorkbook, origin: Origin) -> list[str]:

@@ -60,6 +60,12 @@ def test_a_mistyped_path_creates_nothing(desk, url):
     assert not list(desk.folder.iterdir())
 
 
+def test_a_duckdb_connection_reads_files_beside_the_config(desk):
+    desk.connections["db"] = "duckdb:///:memory:"
+    name = desk.write("arm,n,events\nA,10,1\n")
+    assert desk.counts(connection="db", query=f"FROM '{name}'") == [[(1, 10)]]
+
+
 def test_a_server_that_never_answers_times_out(desk):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         desk.connections["db"] = f"postgres://u@127.0.0.1:{silent.getsockname()[1]}/x"

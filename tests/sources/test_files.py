@@ -2,11 +2,16 @@
 
 import io
 import json
+from contextlib import suppress
 from datetime import date, datetime
 
+import numpy as np
 import openpyxl
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
+from monitor.errors import DataError
 from monitor.sources import fetch
 
 CLEAN = "arm,n,events\nA,1200,90\nB,1300,120\n"
@@ -140,6 +145,15 @@ def test_midnight_in_a_workbook_of_timestamps_is_a_moment(desk):
     assert series.ends.tolist() == series.times.tolist()
 
 
+def test_merged_labels_fill_their_rows_and_an_error_cell_is_not_empty(desk):
+    book = openpyxl.Workbook()
+    for row in [["id", "arm", "n", "events"], ["x", "A", 10, 1], [None, "B", 10, "#DIV/0!"]]:
+        book.active.append(row)
+    book.active.merge_cells("A2:A3")
+    book.save(desk.folder / "a.xlsx")
+    assert '"#DIV/0!" is not a number' in desk.fault(file="a.xlsx", where={"id": "x"}, missing="zero")
+
+
 def test_a_far_off_cell_is_refused_before_it_fills_memory(desk):
     book = openpyxl.Workbook()
     book.active["A1"] = book.active["XFD1048576"] = "x"
@@ -167,6 +181,35 @@ def test_a_file_past_the_limit_is_refused_unread(desk):
     with (desk.folder / "huge.csv").open("wb") as file:
         file.truncate(fetch.MAX_BYTES + 1)
     assert "limit of 256 MB" in desk.failure(file="huge.csv")
+
+
+ODD_CELLS = [
+    "",
+    "A",
+    "1",
+    "NA",
+    "-1",
+    "1e400",
+    "1,5",
+    '"',
+    "9999-12-31",
+    "0001-01-01",
+    "1/2/3",
+    "²",
+    "Total",
+    "[",
+]
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=200)
+@given(
+    st.lists(st.lists(st.sampled_from(ODD_CELLS), min_size=4, max_size=6), max_size=3),
+    st.sampled_from(["cumulative", "periods", "units"]),
+)
+def test_any_cells_give_finite_values_or_a_data_error(desk, cells, rows):
+    with suppress(DataError):
+        series = desk.series("arm,time,n,events,value\n" + "\n".join(map(",".join, cells)), rows=rows)
+        assert not np.isinf(series.values).any()
 
 
 QUERY = "SELECT arm, count(*) AS n, sum(spend) AS sum, sum(spend * spend) AS sum_squares FROM data"

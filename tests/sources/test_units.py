@@ -73,6 +73,11 @@ def test_revenue_that_is_null_for_most_is_never_a_mean_of_buyers(desk, place):
     assert (reading.rows_read, reading.rows_left_out) == (300, 298)
 
 
+def test_nan_is_missing_and_spoils_no_sum(desk, place):
+    keys = place("arm text, value float8", [("A", 1.0), ("A", float("nan")), ("A", 3.0)])
+    assert desk.series(type="continuous", missing="skip", **keys).values[0, 0, :4].tolist() == [2, 2, 2, 2]
+
+
 def test_text_is_read_by_the_same_rules_everywhere(desk, place):
     rows = [("x", "A", "1.5")] * 250 + [
         ("x", "A", "1,200.5"),
@@ -118,7 +123,7 @@ def test_a_repeated_id_fails_its_own_experiment_only(desk, place):
 
 
 @pytest.mark.parametrize(
-    "written", ["timestamp", "timestamptz", "text with an offset", "text of mixed forms"]
+    "written", ["timestamp", "timestamptz", "text with an offset", "text as typed", "text of mixed forms"]
 )
 def test_timestamps_are_cut_exactly_at_the_start_and_at_maturity(desk, place, written):
     zone = ZoneInfo("Europe/Rome")
@@ -130,6 +135,7 @@ def test_timestamps_are_cut_exactly_at_the_start_and_at_maturity(desk, place, wr
         "text with an offset": [
             moment.astimezone(ZoneInfo("Asia/Kolkata")).isoformat() for moment in moments
         ],
+        "text as typed": [f"{when:%m/%d/%Y %I:%M:%S %p}" for when in local],
         "text of mixed forms": [
             *map(str, local[:300]),
             *(f"{when:%d %b %Y %H:%M:%S}" for when in local[300:]),
@@ -171,6 +177,8 @@ def test_a_day_of_units_matures_when_all_of_it_has(desk, place):
         lambda text: text.replace(",", ";").replace(".", ",").replace("\n", "\r\n"),
         lambda text: text + ",,\n\nTotal,,1650000\n",
         lambda text: text + "\nExported today\n",
+        lambda text: text + "id,arm,value\n",
+        lambda text: (text.removesuffix("2,A,31.5\n") + "é,A,31.5\n").encode("cp1252"),
     ],
 )
 def test_a_large_resaved_file_gives_the_clean_result(desk, resave, monkeypatch):
@@ -178,6 +186,14 @@ def test_a_large_resaved_file_gives_the_clean_result(desk, resave, monkeypatch):
     name = desk.write(resave("id,arm,value\n" + "1,A,1.125\n2,A,31.5\n" * 10_000), "a[1].csv")
     found = totals(desk.series(file=name, type="continuous", rows="units"))
     assert (found.n.tolist(), found.mean[0]) == ([20_000], pytest.approx(16.3125))
+
+
+@pytest.mark.parametrize("large", [0, tables.LARGE])
+def test_in_a_single_column_a_comma_is_decimal_and_a_blank_line_is_missing(desk, monkeypatch, large):
+    monkeypatch.setattr(tables, "LARGE", large)
+    keys = {"type": "continuous", "measure": "level", "arms": (), "rows": "units"}
+    assert "row 3" in desk.fault("value\n1,5\n\n4,5\n", **keys)
+    assert desk.series("value\n1,5\n\n4,5\n", missing="zero", **keys).values[0, 0, :3].tolist() == [3, 3, 2]
 
 
 def test_a_large_file_names_the_row_of_its_trouble(desk):

@@ -104,7 +104,7 @@ def python(desk, code, *arguments):
 
 
 def test_a_command_runs_in_the_configs_folder_and_is_told_the_times(desk):
-    code = "import os; print('arm,n,events'); print(os.environ['MONITOR_START'], os.environ['MONITOR_AS_OF'], ',1,1')"
+    code = "from os import getenv as e; print('n,events,arm\\n1,1,', e('MONITOR_START'), e('MONITOR_AS_OF'))"
     series = desk.series(command=python(desk, code), start="2027-01-04")
     assert series.arms == ("2027-01-04T00:00:00+00:00 2027-06-01T12:00:00+00:00",)
 

@@ -1,0 +1,132 @@
+"""Readers for a source's keys. Each gives one spelling of its value, or a ValueError that holds no secret."""
+
+import re
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from functools import lru_cache
+
+from monitor.plan import units
+from monitor.plan.source import SQL_TOKEN, PerArm, column_key
+from monitor.plan.table import mapping
+
+Named = str | dict[str, str]  # one name, or one for each arm
+
+
+def per_arm(named: Named | bool | None) -> PerArm:
+    if isinstance(named, dict):
+        return tuple(named.items())
+    return ((None, named),) if isinstance(named, str) else ()
+
+
+def _named(value: object, read: Callable[[object], str]) -> Named:
+    if not isinstance(value, Mapping):
+        return read(value)
+    if not value:
+        raise ValueError('must name something for each arm, as in { A = "…", B = "…" }')
+    return {arm.strip(): read(value[arm]) for arm in sorted(value)}
+
+
+def files(value: object) -> Named:
+    return _named(value, _path)
+
+
+def _path(value: object) -> str:
+    path = units.text(value)
+    if re.search(r"[\0-\x1f]", path):
+        raise ValueError("holds a control character; write a path with backslashes in 'single quotes'")
+    if re.match(r"https?://", path):
+        raise ValueError("is an address; give it as `url`")
+    return path
+
+
+def sheets(value: object) -> Named:
+    return _named(value, _name)
+
+
+def column(value: object) -> Named | bool:
+    return False if value is False else _named(value, _name)
+
+
+def _name(value: object) -> str:
+    return column_key(str(value) if type(value) is int else units.text(value))
+
+
+def where(value: object) -> dict[str, list[str]]:
+    choices = {}
+    for name, wanted in mapping(value).items():
+        values = wanted if isinstance(wanted, list) else [wanted]
+        if not values or any(isinstance(one, list | Mapping) for one in values):
+            raise ValueError(f'`{name}` needs a value or a list of values, as in {name} = ["a", "b"]')
+        if column_key(name) in choices:
+            raise ValueError(f"names `{name}` twice; give one list of values")
+        choices[column_key(name)] = sorted({"" if one == "" else units.label(one) for one in values})
+    return dict(sorted(choices.items()))
+
+
+def query(value: object) -> str:
+    sql = units.text(value).replace("\r\n", "\n").strip()
+    parameters(sql)
+    return sql
+
+
+@lru_cache(maxsize=1_024)
+def parameters(sql: str) -> frozenset[str]:
+    bare = SQL_TOKEN.sub(lambda token: "" if token["comment"] else token["end"] or "?", sql)
+    if ";" in bare.rstrip("; \t\n"):
+        raise ValueError("must be a single SELECT; join the statements with WITH")
+    return frozenset(token["parameter"] for token in SQL_TOKEN.finditer(sql) if token["parameter"])
+
+
+def url(value: object) -> str:
+    address = units.text(value).strip()
+    if not re.match(r"https?://[^\s/?#]", address, re.IGNORECASE):
+        raise ValueError(
+            "must begin with http:// or https:// and a host; a database goes under [connections]"
+        )
+    return address
+
+
+def headers(value: object) -> tuple[tuple[str, str], ...]:
+    given = mapping(value)
+    for name, text in given.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+            raise ValueError('needs names without spaces or colons, as in { Authorization = "Bearer …" }')
+        if not isinstance(text, str) or not (text.isascii() and text.strip().isprintable()):
+            raise ValueError(f"`{name}` must be one line of ASCII text, in quotes")
+    return tuple(sorted((name, text.strip()) for name, text in given.items()))
+
+
+def command(value: object) -> tuple[str, ...]:
+    words = value if isinstance(value, list) else []
+    if not words or not words[0] or any(type(word) not in (str, int, float) for word in words):
+        raise ValueError('must be a list of arguments, as in ["Rscript", "effect.R"]; no shell is used')
+    return tuple(map(str, words))
+
+
+def encoding(value: object) -> str:
+    name = units.text(value)
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError('is no known encoding; write it like "utf-8", "cp1252" or "shift_jis"') from None
+    return name
+
+
+def timeout(value: object) -> float:
+    try:
+        return units.seconds(value)
+    except ValueError:
+        raise ValueError('must be a duration above 0, as in "60s" or "5m"') from None
+
+
+def time_format(value: object) -> str:
+    pattern = units.text(value)
+    if pattern in ("%s", "excel"):
+        return pattern
+    try:
+        datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(pattern), pattern)  # noqa: DTZ007
+    except (ValueError, re.error):
+        pattern = ""
+    if "%" not in pattern:
+        raise ValueError(f'{units.spelt(value)} is no strptime format; write it like "%d/%m/%Y"')
+    return pattern
