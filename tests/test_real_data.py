@@ -45,7 +45,7 @@ def test_asos_conversions_match_the_authors_counts(project, reference_data):
     for row in project.json("replay"):
         looks[row["experiment"]].append(row)
     beyond = {
-        name: [abs(stats.norm.ppf(row["probability"] or 0.5)) > 1.96 for row in rows]
+        name: [abs(stats.norm.ppf(row["probability"])) > 1.96 for row in rows if row["n_control"]]
         for name, rows in looks.items()
     }
     assert (len(looks), sum(one[-1] for one in beyond.values()), sum(map(any, beyond.values()))) == (

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 
@@ -10,6 +11,8 @@ from monitor.errors import ConfigError, MonitorError, UsageError
 
 def main() -> None:
     tune_process()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # a Windows pipe's own cannot spell every name
     from monitor.cli.app import app
 
     try:

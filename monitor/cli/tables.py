@@ -10,7 +10,13 @@ from typing import TYPE_CHECKING, Any
 from monitor.cli import output
 from monitor.cli.options import Format
 from monitor.plan import words
-from monitor.plan.columns import DECISION_HISTORY, FAILURE_HISTORY, GUARDRAIL_HISTORY, ONGOING_READINGS
+from monitor.plan.columns import (
+    DECISION_HISTORY,
+    FAILURE_HISTORY,
+    GUARDRAIL_HISTORY,
+    ONGOING_READINGS,
+    PRIOR_MATTERS,
+)
 from monitor.plan.experiment import declared_name, resolved
 from monitor.plan.model import Outcome, Plan
 from monitor.plan.units import figure, percent
@@ -132,6 +138,7 @@ def status(details: Sequence[Record], outcome_of: Callable[[str], Outcome | None
             len(details) <= MOST_EXPLAINED
             or one["state"] not in ("running", "ended", "paused")
             or one["undelivered"]
+            or (one["state"] == "running" and PRIOR_MATTERS in one["explanation"])
         ):
             print()
             parts = (

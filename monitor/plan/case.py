@@ -45,6 +45,7 @@ class Case:
     plan_version: int
     reviews: int
     progress: Progress
+    new_data_at: float | None = None
     arms: list[str] = field(init=False)
     primary: Timeline = field(init=False)
     guardrails: list[Timeline | DataError] = field(init=False)
@@ -208,7 +209,17 @@ class Case:
         moment, origin = scheduled_for or cutoff, self.origin
         if snapshot.time is None or snapshot.end is None:
             elapsed = self._between(origin, moment)
-            return Point(kind, scheduled_for, cutoff, False, elapsed, elapsed)
+            fresh = self.new_data_at or cutoff
+            stale = cutoff - fresh >= self.experiment.staleness(cutoff)
+            return Point(
+                kind,
+                scheduled_for,
+                cutoff,
+                False,
+                elapsed,
+                elapsed,
+                self._between(origin, fresh) if stale else None,
+            )
         if self.primary.series.numeric:
             return Point(
                 kind, scheduled_for, snapshot.time, True, snapshot.time - origin, snapshot.time - origin

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from monitor.evidence import Array, Mask, Moments, share
-from monitor.plan.effects import _on_analysis_scale, natural_arms
+from monitor.plan.effects import natural_arms, on_analysis_scale
 from monitor.plan.increments import used_arms
 from monitor.plan.model import Outcome
 from monitor.plan.outcomes import Arm
@@ -33,7 +33,7 @@ def read(outcome: Outcome, arms: Moments, correction: float = 0.0) -> Reading:
     """Counts get `correction` added to each cell."""
     used = used_arms(outcome)
     natural = natural_arms(outcome, arms[:, 0], arms[:, 1], correction)[used]
-    value, variance, weight = _on_analysis_scale(outcome, Arm(*np.array(natural).transpose(1, 2, 0)))
+    value, variance, weight = on_analysis_scale(outcome, Arm(*np.array(natural).transpose(1, 2, 0)))
     value = value[:, -1] - value[:, 0] if outcome.has_control else value[:, 0]
     present = np.isfinite(value) & (arms.weight[:, used] > 0).all(axis=1)
     return Reading(np.where(present, value, np.nan), variance, weight)

@@ -37,3 +37,4 @@ FAILURE_HISTORY = ("experiment", "scheduled_for", "failed_at", "message")
 
 HOLDS = ("counts_fell", "split_mismatch", "guardrail_unread")
 ONGOING_READINGS = {"stop": "working", "abandon": "not working", "continue": "undecided"}
+PRIOR_MATTERS = "This depends on the prior"  # in an explanation

@@ -23,7 +23,7 @@ def estimate_effect(
     """Counts get `correction` added to each cell."""
     with np.errstate(all="ignore"):
         base, new = (
-            _on_analysis_scale(outcome, arm) for arm in natural_arms(outcome, control, treatment, correction)
+            on_analysis_scale(outcome, arm) for arm in natural_arms(outcome, control, treatment, correction)
         )
         estimate, variance = new.value, new.variance / new.weight
         from_control = np.zeros_like(estimate)
@@ -92,7 +92,7 @@ def slope_of_scale(outcome: Outcome, value: Array) -> Array:
     return 1 / (value * (1 - value)) if outcome.measure == "odds_ratio" else 1 / value
 
 
-def _on_analysis_scale(outcome: Outcome, arm: Arm) -> Arm:
+def on_analysis_scale(outcome: Outcome, arm: Arm) -> Arm:
     if outcome.type == "estimate" or not outcome.scale.is_ratio:
         return arm
     natural = arm.value / (1 - arm.value) if outcome.measure == "odds_ratio" else arm.value

@@ -7,11 +7,10 @@ import numpy as np
 from monitor.plan import holds, ongoing, words
 from monitor.plan.bars import adopting_loses_less
 from monitor.plan.case import Case, Seen
+from monitor.plan.columns import PRIOR_MATTERS
 from monitor.plan.model import Policy
 from monitor.plan.step import DECISIONS, Reason, Review
 from monitor.plan.units import figure, percent, span
-
-PRIOR_MATTERS = "This depends on the prior"
 
 
 class Explainer:
@@ -166,7 +165,8 @@ class Explainer:
         if not analysis.present[self.at]:
             return f"there is no data on {self._absent() or 'the outcome'} yet"
         if self.review.chart and self.review.chart.settling[self.at[0]]:
-            return "too few periods have come in since the level changed"
+            changed = self.review.chart.restarted[self.at[0]]
+            return f"too few periods have come in {'since the level changed' if changed else 'to tell how they vary'}"
         if (samples := analysis.samples[self.at]) < least_samples:
             whose = "the smaller arm has" if self.arm else "there are"
             return f"{whose} {figure(samples)} of the {figure(least_samples)} samples needed"
@@ -174,9 +174,9 @@ class Explainer:
             return f"the data are worth {figure(events)} of the {least_events:g} expected events needed"
         if not analysis.varies[self.at]:
             return "the values do not vary yet, so their precision is unknown"
-        if point.elapsed < (rules.min_duration or 0):
+        if (elapsed := self.review.elapsed[self.at[0]]) < (rules.min_duration or 0):
             covered, least = (
-                span(length or 0, point.numeric) for length in (max(point.elapsed, 0), rules.min_duration)
+                span(length or 0, point.numeric) for length in (max(elapsed, 0), rules.min_duration)
             )
             return f"the data cover {covered}, and the minimum is {least}"
         return "the data give no estimate of the effect yet"

@@ -11,6 +11,7 @@ from monitor.errors import DataError, NoRowsError
 from monitor.evidence import FIELDS, Evidence, Moments
 from monitor.plan import figures
 from monitor.plan.case import Case, Occasion, Seen
+from monitor.plan.columns import DECISION_HISTORY
 from monitor.plan.explain import Explainer
 from monitor.plan.model import Policy
 from monitor.plan.points import Points, utc
@@ -19,6 +20,8 @@ from monitor.plan.step import DECISIONS, REASONS, Reason, Review, step
 from monitor.plan.timeline import Snapshot, add_up
 
 Row = tuple[Any, ...]
+
+_EXPLANATION = DECISION_HISTORY.index("explanation")
 
 
 class Reviewed(NamedTuple):
@@ -31,6 +34,15 @@ class Reviewed(NamedTuple):
     lead: int  # the row that speaks for the review
     new_data: bool
     dropped: list[int]  # the rows of arms that this review drops for good
+
+    @property
+    def ends_test(self) -> bool:
+        return self.decision != "continue" and not self.case.plan.policy.ongoing
+
+    @property
+    def explanation(self) -> str:
+        explanation: str = self.rows[self.lead][_EXPLANATION]
+        return explanation
 
 
 class Failed(NamedTuple):
@@ -57,7 +69,7 @@ def walk(agenda: Sequence[tuple[Case, list[Occasion]]], now: float) -> Iterator[
         for batch in batches.values():
             for result in _review(batch, now):
                 results.append(result)
-                if result.decision != "continue" and not result.case.plan.policy.ongoing:
+                if result.ends_test:
                     ended.add(result.case)
         agenda = [
             (case, occasions) for case, occasions in agenda if len(occasions) > turn + 1 and case not in ended
@@ -99,10 +111,10 @@ def _review(batch: list[tuple[Case, Occasion, Seen]], now: float) -> Iterator[Re
     for index, (case, occasion, seen) in enumerate(batch):
         code = arm_reasons[index][leads[index]]
         decision, reason = DECISIONS[code], REASONS[code]
-        # A past point with no new data is left out, unless the passing of time has changed the answer.
-        if occasion.past and not new_data[index] and reason == case.progress.reason:
-            continue
         dropped = _newly_dropped(case.progress.memory, memories[index])
+        # A past point with no new data is left out, unless time or a guardrail has changed the answer.
+        if occasion.past and not new_data[index] and reason == case.progress.reason and not dropped:
+            continue
         _move_on(case, occasion, seen, memories[index], reason)
         point = seen.point
         arms: Sequence[str | None] = seen.arms[1:] or (None,)

@@ -61,6 +61,7 @@ class Review:
     analysis: Analysis
     guardrails: list[Watch]
     new_data: Mask  # by experiment
+    elapsed: Array  # likewise
     highest: Array  # totals so far, by (experiment, arm, outcome)
     fell: Mask  # and where they are now lower
     chart: ongoing.Chart | None
@@ -111,6 +112,7 @@ def step(
 
     changed = _changed(totals, state["last"]) & ~state["dropped"][..., np.newaxis]
     uncounted = state["uncounted"] | changed[..., 0]
+    points = points.given(np.any(changed[..., 0], axis=1))
     primary, chart, settling = evidence[0], None, np.zeros(len(n), dtype=bool)
     if policy.ongoing:
         chart, primary, memory = ongoing.advance(policy, state, primary, points, held=hold != 0)
@@ -129,7 +131,15 @@ def step(
         "last": np.where(np.isnan(totals[..., 1:2]), state["last"], totals),  # unread is not new
     }
     review = Review(
-        verdict, analysis, guardrails, np.any(changed, axis=(1, 2)), state["highest"], fell, chart, flat
+        verdict,
+        analysis,
+        guardrails,
+        np.any(changed[..., 0], axis=1),
+        points.elapsed,
+        state["highest"],
+        fell,
+        chart,
+        flat,
     )
     return review, state | verdict.memory | memory
 

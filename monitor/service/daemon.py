@@ -4,32 +4,27 @@ import logging
 import signal
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 
 from monitor.config import Config, load_config
 from monitor.errors import ConfigError, StoreError, UsageError
-from monitor.plan.columns import DECISION_HISTORY, HOLDS
 from monitor.plan.experiment import declared_name, matching
 from monitor.plan.reviews import Row
-from monitor.service import registry
+from monitor.service import journal, registry
 from monitor.service.courier import Courier
 from monitor.service.dispatcher import Dispatcher
 from monitor.service.logs import start_logging
 from monitor.service.reviewing import Sitting
 from monitor.service.vitals import Vitals
 from monitor.store import Store
-from monitor.store.draft import Draft
+from monitor.store.draft import Draft, Head
 
 log = logging.getLogger("monitor")
 
 TICK = 0.5  # seconds
 CLOCK_JUMP = 2.0
 DRAIN = 3.0
-MOST_LINES = 50  # about routine reviews, from one batch
-
-_EXPLANATION = DECISION_HISTORY.index("explanation")
 
 
 class Daemon:
@@ -42,7 +37,8 @@ class Daemon:
         self._stopping = self._tick_due = self._reload_asked = False
         self._loaded = self._seen = self._signature()
         self._clock_offset = time.time() - time.monotonic()
-        self._by_hand: dict[str, list[Row]] | None = None
+        self._by_hand: list[Row] | None = None
+        self._outrun: list[str] = []  # reviews by hand that lost to a daemon's, and are made again
 
     @property
     def config(self) -> Config:
@@ -67,28 +63,34 @@ class Daemon:
 
     def review_now(self, names: Collection[str], progress: Callable[[int, int], None]) -> list[Row]:
         """Review by hand, and return the rows logged."""
-        now, self._by_hand = time.time(), {}
-        with self.store.read() as reader:
-            family = [
-                head for head in reader.heads() if declared_name(head.name) in set(map(declared_name, names))
-            ]
-        heads = []
-        for head in family:
-            start = self.config.experiments[declared_name(head.name)].plan.start_moment or now
-            if head.name in names and (head.ended or start > now):
-                state = "has ended; `monitor amend --reopen` resumes it" if head.ended else "has not started"
-                log.warning("%s %s", head.name, state)
-            if (
-                not head.ended
-                and start <= now
-                and (head.is_template or {head.name, declared_name(head.name)} & {*names})
-            ):
-                heads.append(head)
-        self._dispatcher.start_by_hand(heads, names)
-        self._finish(progress)
+        self._by_hand = []
+        heads = self._open_to_review(names)
+        while heads:
+            self._outrun = []
+            self._dispatcher.start_by_hand(heads, names)
+            self._finish(progress)
+            heads = self._open_to_review(self._outrun) if self._outrun and not self._stopping else []
         with self.store.read() as reader:
             matching([*names], reader.names())
-        return [row for rows in self._by_hand.values() for row in rows]
+        return self._by_hand
+
+    def _open_to_review(self, names: Collection[str]) -> list[Head]:
+        """With their templates, since a name may be of a member that has yet to be found."""
+        wanted, now = set(names), time.time()
+        declared = set(map(declared_name, wanted))
+        with self.store.read() as reader:
+            heads = reader.heads(
+                [name for name in reader.names() if {name, declared_name(name)} & wanted or name in declared]
+            )
+        ready = []
+        for head in heads:
+            started = (self.config.experiments[declared_name(head.name)].plan.start_moment or now) <= now
+            if started and not head.ended:
+                ready.append(head)
+            elif head.name in wanted:
+                state = "has ended; `monitor amend --reopen` resumes it" if head.ended else "has not started"
+                log.warning("%s %s", head.name, state)
+        return ready
 
     def _finish(self, progress: Callable[[int, int], None]) -> None:
         dispatcher = self._dispatcher
@@ -215,37 +217,15 @@ class Daemon:
         self._courier.settings, self._loaded, self._reload_asked = config.settings, self._seen, False
 
     def _written(self, sitting: Sitting, drafts: list[Draft]) -> None:
-        vitals, now = self.vitals, time.time()
         self._store_works()
         reviews = [sitting.live[draft.head.name] for draft in drafts if draft.head.name in sitting.live]
         failed = [draft.head for draft in drafts if draft.failures]
-        vitals.reviews += Counter((review.decision, review.reason) for review in reviews)
-        vitals.failures += len(failed)
-        vitals.lateness = max((now - (one.seen.point.scheduled_for or now) for one in reviews), default=0.0)
+        self.vitals.count(reviews, len(failed))
+        journal.log_failures(failed)
+        if self._by_hand is None:
+            journal.log_reviews(reviews)
+        else:
+            self._by_hand += [row for review in reviews for row in review.rows]
+            self._outrun += sitting.live.keys() - {draft.head.name for draft in drafts}
         if any(draft.messages for draft in drafts):
             self._courier.dispatch()
-        for head in failed:
-            level, state = (
-                (logging.INFO, "waiting for data") if head.waiting else (logging.WARNING, "no decision")
-            )
-            log.log(level, "%s: %s: %s", head.name, state, head.failure, extra={"experiment": head.name})
-        if self._by_hand is not None:
-            self._by_hand |= {review.case.name: review.rows for review in reviews}
-            vitals.failures += len(sitting.drafts) - len(drafts)
-            if len(drafts) < len(sitting.drafts):
-                log.warning(
-                    "a daemon reviewed at the same moment, and its review stands; try again for another"
-                )
-            return
-        notable = reviews
-        if len(reviews) > MOST_LINES:
-            log.info("reviewed %d experiments", len(reviews))
-            notable = [
-                one for one in reviews if one.case.progress.told != one.decision or one.reason in HOLDS
-            ]
-        for review in notable:
-            about = {"experiment": review.case.name, "decision": review.decision, "reason": review.reason}
-            level = logging.WARNING if review.reason in HOLDS else logging.INFO
-            log.log(
-                level, "%s: %s (%s). %s", *about.values(), review.rows[review.lead][_EXPLANATION], extra=about
-            )

@@ -23,7 +23,7 @@ def record_review(draft: Draft, result: Reviewed, now: float) -> None:
     draft.guardrails += [(*row, place) for place, row in enumerate(result.guardrail_rows)]
     head.reviews, head.lead, head.reviewed_at = case.reviews, result.lead, now
     head.decision, head.reason = result.decision, result.reason
-    if result.decision != "continue" and not case.plan.policy.ongoing:
+    if result.ends_test:
         head.due_at = None
 
 

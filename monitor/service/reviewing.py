@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from monitor.errors import DataError, NoRowsError
 from monitor.plan.case import Case, Occasion
-from monitor.plan.columns import DECISION_HISTORY, HOLDS
+from monitor.plan.columns import HOLDS
 from monitor.plan.experiment import Experiment
 from monitor.plan.model import Plan
 from monitor.plan.points import utc
@@ -23,8 +23,6 @@ from monitor.store.draft import Draft, Head
 FIRST_RETRY, LONGEST_RETRY = 2.0, 3_600.0  # seconds; it doubles in between
 SITTING = 1_000  # experiments in one transaction
 MOST_REVIEWS = 10_000  # in one transaction, give or take one experiment's back-fill
-
-_EXPLANATION = DECISION_HISTORY.index("explanation")
 
 
 @dataclass(eq=False, slots=True)
@@ -110,7 +108,13 @@ class Sitting:
         head = draft.head
         plan = self._plans.in_force(experiment, head.plan)
         case = Case(
-            head.name, experiment, plan, head.plan_version, head.reviews, Progress.from_json(head.progress)
+            head.name,
+            experiment,
+            plan,
+            head.plan_version,
+            head.reviews,
+            Progress.from_json(head.progress),
+            head.new_data_at,
         )
         point = None if job.by_hand is not None else _point(head, plan, case.progress.anchor, job.started)
         current = Occasion("manual" if point is None else "scheduled", point, job.finished, past=False)
@@ -151,7 +155,7 @@ class Sitting:
         if head.ended:
             head.alerts = ""
         else:
-            notices.trouble(draft, experiment, "hold", lead[_EXPLANATION] if held else None, now)
+            notices.trouble(draft, experiment, "hold", result.explanation if held else None, now)
             notices.trouble(draft, experiment, "source.stale", self._staleness(head, experiment), now)
         progress = result.case.progress
         if not result.case.plan.policy.ongoing:
@@ -162,7 +166,7 @@ class Sitting:
 
     def _staleness(self, head: Head, experiment: Experiment) -> str | None:
         quiet_for = self._now - head.new_data_at
-        if not quiet_for or quiet_for < experiment.staleness(self._now):
+        if quiet_for < experiment.staleness(self._now):
             return None
         return f"The source has given no new data for {span(quiet_for, numeric=False)}. Check what feeds it."
 

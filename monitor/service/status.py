@@ -146,7 +146,7 @@ def details(store: Store | None, chosen: Sequence[Standing]) -> list[dict[str, A
             plan = plans.in_force(None, one.plan)
             if plan.policy.ongoing and one.reason != "manual":
                 found[one.name]["reading"] = ONGOING_READINGS[one.decision]
-            elif one.state == "running" and one.reason == "collecting":
+            elif one.state == "running" and one.reason in ("collecting", "too_early"):
                 open_tests[plan.policy.key].append((plan, found[one.name], orjson.loads(progress[one.name])))
     for tests in open_tests.values():
         _add_forecasts(tests)
@@ -178,9 +178,11 @@ def _forecast(
     plan: Plan, detail: Mapping[str, Any], elapsed: float, factor: float, n: float
 ) -> dict[str, Any]:
     """If data keep coming as fast as they have."""
-    limit = plan.policy.rules.max_duration
-    if limit and elapsed > 0:
-        factor = min(factor, limit / elapsed)
+    rules = plan.policy.rules
+    if elapsed > 0:
+        factor = min(
+            max(factor, (rules.min_duration or 0) / elapsed), (rules.max_duration or math.inf) / elapsed
+        )
     if math.isinf(factor):
         return {"forecast": "No decision is likely within 100 times the data so far."}
     more = None if math.isnan(n) else max(math.ceil(n * (factor - 1)), 1)

@@ -2,7 +2,12 @@
 
 import time
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from monitor.plan.reviews import Reviewed
 
 LONGEST_SILENCE = 30.0  # seconds without a tick; there are two a second
 
@@ -16,6 +21,12 @@ class Vitals:
     failures: int = 0
     lateness: float = 0.0  # seconds, of the latest batch's latest review
     pulls_running: int = 0
+
+    def count(self, reviews: "Sequence[Reviewed]", failures: int) -> None:
+        now = time.time()
+        self.reviews = self.reviews + Counter((review.decision, review.reason) for review in reviews)
+        self.failures += failures
+        self.lateness = max((now - (one.seen.point.scheduled_for or now) for one in reviews), default=0.0)
 
     @property
     def silence(self) -> float:

@@ -190,6 +190,14 @@ def test_a_dated_source_that_stalls_runs_no_clock_down(project, rules):
     assert {project.next_day()["reason"] for _ in range(7)} == {"too_early"}
 
 
+def test_nor_does_one_with_no_times_once_it_is_stale(project):
+    project.declare(rules={"min_duration": "5d", "max_duration": "6d"})
+    project.counts((90, 1000), (120, 1000))
+    assert {project.next_day()["reason"] for _ in range(8)} == {"too_early"}
+    project.counts((900, 10_000), (1200, 10_000))
+    assert project.next_day()["decision"] == "stop"
+
+
 def test_confirmation_needs_new_data_at_scheduled_reviews(project):
     project.declare(rules={"confirm": 2})
     project.counts((90, 1000), (130, 1000))
