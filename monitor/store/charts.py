@@ -1,11 +1,12 @@
 """Queries for drawing one experiment, which stay small however long its history is."""
 
+from bisect import bisect_left
 from collections.abc import Collection, Sequence
 from enum import IntEnum
 from typing import Any
 
 import orjson
-from sqlalchemy import Table, case, func, select
+from sqlalchemy import Table, case, func, literal_column, select
 
 from monitor.store.database import Database
 from monitor.store.schema import decisions, guardrails, log
@@ -26,6 +27,28 @@ def latest_review(database: Database, name: str, sequence: int) -> dict[str, Any
     with database.reading() as connection:
         body = connection.scalar(query)
     return orjson.loads(body) if body else None
+
+
+def first_periods(database: Database, name: str, version: int, count: int) -> list[Any]:
+    """The first reviews, from this version of the plan on, that put a point on the control chart."""
+    column = decisions.c
+    query = select(column.review, column.period_effect, column.centre).order_by(column.review).limit(count)
+    query = query.where(
+        column.experiment == name, column.plan_version >= version, column.period_effect.is_not(None)
+    )
+    with database.reading() as connection:
+        return list(connection.execute(query).all())
+
+
+def reviews_logged(database: Database, name: str, reviews: Collection[int]) -> list[dict[str, Any]]:
+    """Their entries in the log, where each plan before a review puts it one place past its number."""
+    own = log.c.experiment == name
+    with database.reading() as connection:
+        plans = connection.scalars(select(log.c.sequence).where(own, log.c.type == literal_column("'plan'")))
+        reviews_before = [sequence - place for place, sequence in enumerate(sorted(plans), start=1)]
+        places = [review + bisect_left(reviews_before, review) for review in reviews]
+        bodies = connection.scalars(select(log.c.body).where(own, log.c.sequence.in_(places)))
+        return sorted(map(orjson.loads, bodies), key=lambda entry: entry["sequence"])
 
 
 def landmarks(database: Database, name: str, first: int, last: int) -> list[tuple[int, int]]:
@@ -52,7 +75,8 @@ def landmarks(database: Database, name: str, first: int, last: int) -> list[tupl
 def decisions_at(
     database: Database, name: str, reviews: Collection[int], columns: Sequence[str]
 ) -> list[Any]:
-    return _rows_at(database, decisions, name, reviews, columns)
+    """Without endings by hand, which have no figures."""
+    return _rows_at(database, decisions, name, reviews, columns, decisions.c.reason != "manual")
 
 
 def guardrails_at(
@@ -62,9 +86,14 @@ def guardrails_at(
 
 
 def _rows_at(
-    database: Database, table: Table, name: str, reviews: Collection[int], columns: Sequence[str]
+    database: Database,
+    table: Table,
+    name: str,
+    reviews: Collection[int],
+    columns: Sequence[str],
+    *wanted: Any,
 ) -> list[Any]:
     query = select(*(table.c[column] for column in columns))
-    query = query.where(table.c.experiment == name, table.c.review.in_(reviews))
+    query = query.where(table.c.experiment == name, table.c.review.in_(sorted(reviews)), *wanted)
     with database.reading() as connection:
         return list(connection.execute(query.order_by(*table.primary_key)).all())

@@ -7,12 +7,13 @@ from urllib.parse import urlsplit
 from flask import Request, Response
 
 from monitor.config.settings import Settings, is_loopback
-from monitor.web.assets import PLOTLY_STYLES
 
+# Plotly adds style elements of its own. They can load nothing, since no other host is allowed.
+POLICY = "default-src 'none'; style-src 'self' 'unsafe-inline'; style-src-attr 'none'; base-uri 'none'"
 HEADERS = {
     "Content-Security-Policy": (
-        f"default-src 'none'; script-src 'self'; style-src 'self' {PLOTLY_STYLES}; img-src 'self' data:; "
-        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+        f"{POLICY}; script-src 'self'; img-src 'self'; connect-src 'self'; form-action 'self'; "
+        "frame-ancestors 'none'"
     ),
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "no-referrer",

@@ -84,6 +84,8 @@ def failures(name: str) -> Response:
 
 @api.get("/calculator")
 def calculate() -> Response:
+    if twice := [name for name, values in request.args.lists() if len(values) > 1]:
+        abort(400, f"give {twice[0]} once")
     try:
         return json(calculator.answer(request.args))
     except ValueError as error:

@@ -33,9 +33,6 @@ def version(name: str) -> str:
 
 
 def allowed(*sources: str) -> str:
-    """Inline scripts or styles, as a Content-Security-Policy names them."""
+    """Inline scripts, as a Content-Security-Policy names them."""
     digests = (base64.b64encode(hashlib.sha256(source.encode()).digest()).decode() for source in sources)
     return " ".join(f"'sha256-{digest}'" for digest in digests)
-
-
-PLOTLY_STYLES = allowed("")  # it adds an empty style element, and fills that by script

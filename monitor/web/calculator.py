@@ -13,6 +13,7 @@ from monitor.calculator import Result, from_counts, from_estimate, read_question
 from monitor.plan import words
 from monitor.plan.model import Outcome
 from monitor.plan.units import figure, percent
+from monitor.web import labels
 from monitor.web.curves import Curve, curve_chart, curves_of, posterior_chart
 from monitor.web.drawing import Chart, layer
 
@@ -150,7 +151,7 @@ def _with_flat(outcome: Outcome, chart: Chart, flat: Curve | None) -> Chart:
 
 
 def _rows(outcome: Outcome, result: Result) -> list[tuple[str, str]]:
-    effect = partial(words.effect, outcome)
+    effect, p_value = partial(words.effect, outcome), 1 - result.probability
     scale = (
         " (log scale)"
         if outcome.scale.is_ratio
@@ -168,7 +169,7 @@ def _rows(outcome: Outcome, result: Result) -> list[tuple[str, str]]:
         ("95% interval", f"{effect(result.lower)} to {effect(result.upper)}"),
         (f"Posterior mean{scale}", mean),
         (f"Posterior SD{scale}", sd),
-        ("Expected loss of adopting", words.spread(outcome, result.loss_adopt)),
-        ("Expected loss of not adopting", words.spread(outcome, result.loss_keep)),
-        ("Equivalent one-tailed p-value", figure(1 - result.probability)),
+        ("Expected loss of adopting", labels.loss(outcome, result.loss_adopt, result.posterior_sd)),
+        ("Expected loss of not adopting", labels.loss(outcome, result.loss_keep, result.posterior_sd)),
+        ("Equivalent one-tailed p-value", figure(p_value) if p_value >= 1e-9 else "under 1e-09"),
     ]

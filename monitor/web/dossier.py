@@ -1,11 +1,13 @@
 """All that an experiment's page says, read at a cost that does not grow with its history."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from monitor.plan.columns import DECISION_HISTORY, GUARDRAIL_HISTORY
 from monitor.plan.experiment import declaration_of, resolved
 from monitor.plan.model import Outcome, Plan
+from monitor.plan.progress import Progress
 from monitor.service import status
 from monitor.service.registry import Plans
 from monitor.store import Reader, charts
@@ -50,9 +52,16 @@ class Dossier:
     def outcome(self) -> Outcome:
         return self.judged_by.policy.outcome
 
+    @cached_property
+    def memory(self) -> dict[str, Any]:
+        """The step's, as the latest review or amendment left it."""
+        return Progress.from_json(self.head.progress).memory
+
     @property
-    def control(self) -> str | None:
-        return next(iter(self.judged_by.arms), None)
+    def control(self) -> str:
+        """Its name, saying what it is."""
+        name = self.judged_by.arms[0]
+        return name if name.lower() == "control" else f"{name} (control)"
 
 
 def read_dossier(site: Site, name: str) -> Dossier | None:

@@ -37,9 +37,6 @@ class Axis(NamedTuple):
         return self.shown((np.exp(ends) if self.log else ends).tolist())
 
 
-PROBABILITY = Axis("Probability", "%", 100)
-
-
 def effect_axis(outcome: Outcome) -> Axis:
     title = labels.measure(outcome)
     if outcome.scale.is_ratio:

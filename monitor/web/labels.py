@@ -75,8 +75,8 @@ def measure(outcome: Outcome) -> str:
     return names.get(outcome.type, outcome.scale.label.capitalize())
 
 
-def loss(outcome: Outcome, value: float) -> str:
-    return words.spread(outcome, value) if value > 1e-12 * max(abs(outcome.threshold), 1) else "about 0"
+def loss(outcome: Outcome, value: float, sd: float) -> str:
+    return words.spread(outcome, value) if value > 1e-4 * sd else "about 0"
 
 
 def data_time(row: Record, plan: Plan) -> str:
@@ -93,4 +93,4 @@ def relative(moment: datetime) -> str:
     ahead = moment.timestamp() - time.time()
     size = next((size for size in (86_400, 3_600, 60) if abs(ahead) >= size), 1)
     length = span(round(abs(ahead) / size) * size, numeric=False)
-    return f"in {length}" if ahead > 0 else f"{length} ago"
+    return f"in {length}" if ahead > 0 else f"{length} ago" if size > 1 else "just now"

@@ -9,7 +9,6 @@ from monitor.plan.analysis import Analysis
 from monitor.plan.case import Seen
 from monitor.plan.model import ConjugatePrior
 from monitor.plan.points import Point
-from monitor.plan.progress import Progress
 from monitor.plan.reviews import decide, stack
 from monitor.plan.timeline import Snapshot
 from monitor.stats.normal import normal_posterior
@@ -23,7 +22,9 @@ def posterior_charts(dossier: Dossier, review: Row) -> dict[str, Chart]:
     if not np.allclose(analysis.posterior.posterior_sd[0], _logged(dossier, "posterior_sd"), 1e-6, 0, True):
         return {"posterior": _from_summary(dossier, labels)}
     charts = {"posterior": posterior_chart(dossier.outcome, _curves(analysis), labels)}
-    return charts | ({"arms": _each_arm(analysis, review["arms"])} if dossier.outcome.has_control else {})
+    return charts | (
+        {"arms": _each_arm(analysis, [dossier.control, *labels])} if dossier.outcome.has_control else {}
+    )
 
 
 def _analysis(dossier: Dossier, review: Row) -> Analysis:
@@ -33,7 +34,7 @@ def _analysis(dossier: Dossier, review: Row) -> Analysis:
         return Analysis(policy.outcome, stack(snapshots[:1]), intervals=False)
     # A monitor logs its totals, and judges those since the last change: its memory knows which they are.
     seen = Seen(Point(*review["point"]), review["arms"], snapshots, {}, [])
-    return decide(policy, [Progress.from_json(dossier.head.progress).memory], [seen])[0].analysis
+    return decide(policy, [dossier.memory], [seen])[0].analysis
 
 
 def _logged(dossier: Dossier, column: str) -> Array:
@@ -70,7 +71,7 @@ def _each_arm(analysis: Analysis, names: list[str]) -> Chart:
     )
     alone = Evidence(Moments(np.concatenate([arms[:, :1], arms], axis=1)))
     control, *treatments = _curves(Analysis(level, alone, intervals=False))
-    layers = [layer("line", f"{names[0]} (control)", "ink", **control._asdict())] if control else []
+    layers = [layer("line", names[0], "ink", **control._asdict())] if control else []
     for arm, curve in enumerate(treatments):
         if curve:
             layers.append(layer("line", names[arm + 1], arm, arm=arm, **curve._asdict()))

@@ -8,6 +8,7 @@ from monitor.plan.columns import DECISION_HISTORY
 from monitor.plan.experiment import matching
 from monitor.plan.export import csv_lines
 from monitor.web import assets
+from monitor.web.access import POLICY
 from monitor.web.dossier import Dossier, read_dossier, read_history
 from monitor.web.figures import figures
 from monitor.web.rendering import render, to_json
@@ -30,10 +31,7 @@ def report(site: Site, name: str) -> str:
     parts = [_part(site, dossier, ROWS_ATTACHED // len(names)) for dossier in dossiers]
     style = assets.text("style.css")
     scripts = [assets.text(script) for script in ("plotly.min.js", "charts.js", "experiment.js")]
-    policy = (
-        f"default-src 'none'; script-src {assets.allowed(*scripts)}; img-src data:; "
-        f"style-src {assets.allowed(style)} {assets.PLOTLY_STYLES}; base-uri 'none'; form-action 'none'"
-    )
+    policy = f"{POLICY}; script-src {assets.allowed(*scripts)}; form-action 'none'"
     return render("report.html", name=name, members=parts, style=style, scripts=scripts, policy=policy)
 
 

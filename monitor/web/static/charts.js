@@ -2,7 +2,7 @@
 // Draws the server's charts (see drawing.py) with Plotly, in the style sheet's colours.
 
 const ARM_COLOURS = 6; // with more arms than this, all but the chosen one are grey
-const SHAPES = { rule: "hv", centre: "hv", limits: "hvh" };
+const SHAPES = { rule: "hv", centre: "hv", level: "hv", limits: "hvh" };
 const DASHES = { rule: "5px,4px", dotted: "2px,3px", limits: "2px,3px" };
 const darkMode = matchMedia("(prefers-color-scheme: dark)");
 
@@ -33,12 +33,12 @@ function dressed(layer, { arms = [null], chosen = 0 }) {
 function traces(layer, times, format) {
   const { kind, colour } = layer;
   const x = layer.x ?? times;
-  const width = layer.behind ? 1.2 : { line: 2.2, dotted: 2 }[kind] ?? 1.4;
+  const width = layer.behind ? 1.2 : { line: 2.2, dotted: 2, level: 2.2 }[kind] ?? 1.4;
   const line = { color: colour, width, dash: DASHES[kind], shape: SHAPES[kind] };
   const hovertemplate = `%{y:.4~g}${format.suffix}<extra>%{meta}</extra>`;
   const base = { x, y: layer.y, mode: "lines", line, name: asText(layer.label), meta: asText(layer.label), hovertemplate };
   const silent = { hovertemplate: "", hoverinfo: "skip" };
-  const few = layer.y?.filter((value) => value !== null).length <= 40;
+  const count = layer.y?.filter((value) => value !== null).length;
   switch (kind) {
     case "divider":
       return [];
@@ -54,15 +54,15 @@ function traces(layer, times, format) {
       return [layer.lower, layer.upper].map((y) => ({ ...base, y, connectgaps: true }));
     case "points":
       return [{ ...base, ...silent, mode: "markers", cliponaxis: false,
-        marker: { color: colour, symbol: layer.symbol, size: 12, line: { color: themeColour("card"), width: 1 } } }];
+        marker: { color: colour, symbol: layer.symbol, size: count > 30 ? 7 : 12, line: { color: themeColour("card"), width: 1 } } }];
     case "periods":
-      return [{ ...base, mode: "markers", meta: "Period", marker: { color: colour, size: x.length > 200 ? 3 : 6 },
-        error_y: { ...whiskers(layer), visible: x.length <= 200 } }];
+      return [{ ...base, mode: "markers", meta: "Period", marker: { color: colour, size: count > 200 ? 3 : 6 },
+        error_y: { ...whiskers(layer), visible: count <= 60 } }];
     case "line":
       if (layer.x) return [{ ...base, hovertemplate: `%{x:.4~g}${format.along}<extra>%{meta}</extra>` }];
-      return [{ ...base, mode: few && !layer.behind || x.length === 1 ? "lines+markers" : "lines", marker: { size: x.length === 1 ? 9 : 5 } }];
+      return [{ ...base, mode: count === 1 || (x.length <= 40 && !layer.behind) ? "lines+markers" : "lines", marker: { size: count === 1 ? 9 : 5 } }];
     default:
-      return x.length === 1 ? [{ ...base, ...silent }] : [{ ...base, ...(layer.x ? silent : {}) }];
+      return [layer.x ? { ...base, ...silent } : base];
   }
 }
 
@@ -80,13 +80,23 @@ function shapes(layer, times) {
 }
 
 function axis({ title, type, suffix = "", range, values }) {
-  const shown = { type, ticksuffix: suffix, automargin: true, zeroline: false, gridcolor: themeColour("grid"), linecolor: themeColour("line") };
-  if (title) shown.title = { text: asText(title), standoff: 8 };
+  const shown = { type, ticksuffix: suffix, automargin: true, ticklabelstandoff: 3, zeroline: false, gridcolor: themeColour("grid"), linecolor: themeColour("line") };
+  if (title) shown.title = { text: asText(title), standoff: 8, font: { size: 11.5 } };
   if (range) shown.range = type === "log" ? range.map(Math.log10) : range;
+  if (values?.length > 1) shown.range = padded(values, type);
   if (type === "log" && range) Object.assign(shown, logTicks(range, suffix));
   if (type === "linear") shown.exponentformat = "power", shown.minexponent = 7;
   if (values?.length === 1) Object.assign(shown, { tickvals: values, ticktext: [String(values[0]).replace(" 00:00:00", "")] });
   return shown;
+}
+
+// The same for every chart over time, so that they line up.
+function padded(values, type) {
+  const dated = type === "date";
+  const numbers = dated ? values.map((moment) => Date.parse(`${moment.replace(" ", "T")}Z`)) : values;
+  const [first, last] = [Math.min(...numbers), Math.max(...numbers)];
+  const ends = [first - (last - first) / 50, last + (last - first) / 50];
+  return dated ? ends.map((end) => new Date(end).toISOString().slice(0, -1)) : ends;
 }
 
 // Plotly labels a log axis with bare digits between the powers of ten, which is easy to misread.

@@ -1,0 +1,157 @@
+"""How fast the dashboard answers as the store grows, and how soon a long history is drawn.
+
+Real reviews are copied to fill each store, and a real `monitor serve` answers over loopback.
+Run `python -m benchmarks.pages`; it needs about 1 GB of temporary space.
+"""
+
+import shutil
+import sqlite3
+import statistics
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+import httpx
+import numpy as np
+
+from tests.web.world import CHROMIUM_ARGUMENTS, command, running, write_csv
+
+CONFIG = """
+web = { listen = "127.0.0.1:0" }
+[experiments.watch]
+mode = "ongoing"
+for_each = ["site"]
+arms = ["A", "B"]
+schedule = "@daily"
+outcome = { type = "binary", threshold = "1pp" }
+source = { file = "periods.csv", rows = "periods" }
+rules = { stop = { probability = 0.99 }, abandon = { probability = 0.01 } }
+"""
+SEED = 1_000  # reviews that are really made
+NAME = "watch/0"
+PATHS = ("/", f"/experiments/{NAME}", f"/api/charts/{NAME}")
+
+
+def seed_store(folder):
+    random = np.random.default_rng(1)
+    rows = [
+        (0, time, arm, 2_000, random.binomial(2_000, 0.13 if arm == "B" and time // 200 % 2 == 0 else 0.1))
+        for time in range(1, SEED + 1)
+        for arm in "AB"
+    ]
+    folder.mkdir()
+    write_csv(folder / "periods.csv", "site time arm n events", rows)
+    (folder / "config.toml").write_text(CONFIG)
+    done = command(folder, "run", "--once")
+    assert done.returncode == 0, done.stderr
+
+
+def copy_rows(store, table, copies, where, **changes):
+    """`k` counts the copies from 1."""
+    columns = [row[1] for row in store.execute(f"PRAGMA table_info({table})")]
+    values = ", ".join(changes.get(column, f'"{column}"') for column in columns)
+    store.execute(
+        f"WITH RECURSIVE copies(k) AS (SELECT 1 UNION ALL SELECT k + 1 FROM copies WHERE k < {copies}) "
+        f"INSERT INTO {table} SELECT {values} FROM copies CROSS JOIN {table} WHERE {where}"
+    )
+
+
+def widen(store, experiments, reviews=SEED):
+    """More experiments, each with the seed's newest reviews."""
+    own, name = f"experiment = '{NAME}'", "'watch/' || k"
+    copy_rows(store, "monitor_experiments", experiments - 1, f"name = '{NAME}'", name=name)
+    copy_rows(
+        store, "monitor_decisions", experiments - 1, f"{own} AND review > {SEED - reviews}", experiment=name
+    )
+    copy_rows(
+        store, "monitor_log", experiments - 1, f"{own} AND sequence IN (1, {SEED + 1})", experiment=name
+    )
+
+
+def lengthen(store, reviews):
+    """The seed's history, again and again."""
+    later = {column: f"{column} + k * {SEED}" for column in ("review", "data_time")}
+    copy_rows(store, "monitor_decisions", reviews // SEED - 1, f"experiment = '{NAME}'", **later)
+    last = f"experiment = '{NAME}' AND sequence = {SEED + 1}"
+    body = f"json_set(body, '$.review', {reviews})"
+    copy_rows(store, "monitor_log", 1, last, sequence=str(reviews + 1), body=body)
+    store.execute(
+        f"UPDATE monitor_experiments SET reviews = {reviews}, sequence = {reviews + 1} WHERE name = '{NAME}'"
+    )
+
+
+def grown(seed, grow):
+    folder = seed.with_name("grown")
+    shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(seed, folder)
+    with closing(sqlite3.connect(folder / "monitor.db")) as store, store:
+        grow(store)
+    return folder
+
+
+def answers(folder):
+    """By path: the first answer's time and the median of the next, in ms."""
+    with (
+        running(folder, "serve") as (address, _),
+        httpx.Client(base_url=address, trust_env=False, timeout=60) as client,
+    ):
+
+        def timed(path):
+            start = time.perf_counter()
+            client.get(path).raise_for_status()
+            return 1_000 * (time.perf_counter() - start)
+
+        return {path: (timed(path), statistics.median(timed(path) for _ in range(21))) for path in PATHS}
+
+
+def drawing(folder):
+    """Seconds from asking for the page until its last chart is drawn, with scripts in the browser's cache."""
+    from playwright.sync_api import sync_playwright
+
+    with running(folder, "serve") as (address, _), sync_playwright() as playwright:
+        page = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=CHROMIUM_ARGUMENTS
+        ).new_page()
+        times = []
+        for _ in range(4):
+            start = time.perf_counter()
+            page.goto(address + PATHS[1])
+            page.wait_for_selector("[data-drawn]")
+            times.append(time.perf_counter() - start)
+        return statistics.median(times[1:])
+
+
+def compare(label, folder, base):
+    for path, (first, usual) in answers(folder).items():
+        print(
+            f"{label}: {path} in {usual:.1f} ms (the first time {first:.0f}), "
+            f"{usual / base[path][1]:.2f} times its {base[path][1]:.1f} ms with 1,000 reviews; "
+            "target under 200 ms and 1.5 times"
+        )
+
+
+def main():
+    with tempfile.TemporaryDirectory() as scratch:
+        seed = Path(scratch) / "seed"
+        seed_store(seed)
+        # The same experiments on both sides, so that only the number of reviews differs.
+        few = answers(grown(seed, lambda store: widen(store, 1_000, reviews=1)))
+        compare("1,000 experiments of 1,000 reviews", grown(seed, lambda store: widen(store, 1_000)), few)
+        compare(
+            "one experiment of 1,000,000 reviews",
+            grown(seed, lambda store: lengthen(store, 10**6)),
+            answers(seed),
+        )
+        for path, (_, usual) in answers(grown(seed, lambda store: widen(store, 10_000, reviews=1))).items():
+            print(f"10,000 experiments: {path} in {usual:.1f} ms; target under 200 ms")
+        if shutil.which("chromium"):
+            short, long = drawing(seed), drawing(grown(seed, lambda store: lengthen(store, 10_000)))
+            print(
+                f"10,000 reviews: loaded and drawn in {long:.2f} s, beside {short:.2f} s for 1,000; "
+                "target about as soon"
+            )
+
+
+if __name__ == "__main__":
+    main()

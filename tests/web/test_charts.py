@@ -1,0 +1,170 @@
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from monitor.web import calculator, thinning
+from monitor.web.app import create_app
+from monitor.web.rendering import link
+from tests.web.world import command, edit, site_in, write_csv
+
+
+def layers(chart, kind):
+    return [layer for layer in chart["layers"] if layer["kind"] == kind]
+
+
+def area(chart, layer):
+    return np.trapezoid(layer["y"], np.log(layer["x"]) if chart["x"]["type"] == "log" else layer["x"])
+
+
+def monitor_in(folder, outcome, source, rules=""):
+    (folder / "config.toml").write_text(
+        f"""[experiments.watch]
+        mode = "ongoing"
+        schedule = "@daily"
+        outcome = {{ measure = "level", {outcome} }}
+        source = {{ rows = "periods", {source} }}
+        rules = {{ stop = {{ probability = 0.95 }}, abandon = {{ probability = 0.1 }} {rules} }}
+        """
+    )
+    done = command(folder, "run", "--once")
+    assert done.returncode == 0, done.stderr
+    return create_app(site_in(folder)).test_client()
+
+
+def test_the_shaded_area_is_the_logged_probability(client):
+    reviewed = [
+        one["experiment"] for one in client.get("/api/experiments").json["experiments"] if one["review"]
+    ]
+    assert len(reviewed) == 16
+    for name in reviewed:
+        chart = client.get(link("/api/charts/", name)).json["charts"]["posterior"]
+        logged = [row["probability"] for row in client.get(link("/api/experiments/", name)).json["arms"]]
+        assert "note" not in chart
+        assert [area(chart, one) for one in layers(chart, "area")] == pytest.approx(logged, abs=0.005)
+
+
+def test_sparse_arms_are_drawn_as_the_betas_that_they_are(client):
+    control, treatment = client.get("/api/charts/sparse").json["charts"]["arms"]["layers"]
+    for curve, beta in ((control, stats.beta(1, 8)), (treatment, stats.beta(1, 3))):
+        assert curve["y"] == pytest.approx(beta.pdf(np.array(curve["x"]) / 100) / 100, abs=1e-4)
+
+
+def test_a_monitors_posterior_is_of_the_data_since_the_change(client, folder):
+    _, n, events = np.loadtxt(folder / "samples.csv", delimiter=",", skiprows=31).sum(axis=0)
+    charts = client.get("/api/charts/fading").json["charts"]
+    [curve], [level] = layers(charts["posterior"], "line"), layers(charts["control"], "level")
+    beta = stats.beta(1 + events, 1 + n - events)
+    assert curve["y"] == pytest.approx(beta.pdf(np.array(curve["x"]) / 100) / 100, abs=1e-3)
+    assert level["y"] == [None] * 30 + [pytest.approx(100 * beta.median())] * 15
+
+
+def test_a_posterior_that_cannot_be_worked_out_again_says_so(own_folder):
+    edit(own_folder, 'threshold = "70%"', 'threshold = "65%"')
+    assert command(own_folder, "amend", "fading", "--reason", "Lower").returncode == 0
+    chart = (
+        create_app(site_in(own_folder)).test_client().get("/api/charts/fading").json["charts"]["posterior"]
+    )
+    [curve] = layers(chart, "line")
+    assert "normal curve" in chart["note"] and 59 < curve["x"][np.argmax(curve["y"])] < 62
+
+
+def test_each_review_is_held_against_its_own_threshold(client):
+    chart = client.get("/api/charts/amended").json["charts"]["effect"]
+    [rule], [divider] = layers(chart, "rule"), layers(chart, "divider")
+    assert (rule["label"], rule["y"]) == ("Threshold +0.125, then +0.25", [0.125] * 24 + [0.25])
+    assert divider["label"] == "Plan amended"
+
+
+def test_orange_juice_is_the_textbooks_chart(tmp_path, reference_data):
+    columns = '{ time = "sample", n = "size", events = "D" }'
+    source = f'file = "{reference_data}/orangejuice.csv", columns = {columns}'
+    client = monitor_in(
+        tmp_path, 'type = "binary", better = "lower", threshold = 0.15', source, ", chart_baseline = 30"
+    )
+    chart = client.get("/api/charts/watch").json["charts"]["control"]
+    [limits], [centre], [outside] = (layers(chart, kind) for kind in ("limits", "centre", "points"))
+    for line, level in ((centre["y"], 23.133), (limits["lower"], 5.243), (limits["upper"], 41.024)):
+        assert line == pytest.approx([level] * 54, abs=1e-3)
+    assert [sample for sample, value in enumerate(outside["y"], start=1) if value is not None] == [15, 23, 41]
+
+
+def test_thinning_keeps_every_decision_change_and_outlier_as_the_history_grows(tmp_path, monkeypatch):
+    monkeypatch.setattr(thinning, "MOST_ROWS", 20)
+    monkeypatch.setattr(thinning, "FEWEST_REVIEWS", 20)
+    rates = np.repeat([0.5, 0.42, 0.5, 0.42], 80)
+    rates[[33, 201]] = 0.62
+    rows = list(zip(range(1, 321), [400] * 320, np.random.default_rng(2).binomial(400, rates)))
+    for length in (150, 320):
+        write_csv(tmp_path / "rows.csv", "time n events", rows[:length])
+        client = monitor_in(tmp_path, 'type = "binary", threshold = 0.46', 'file = "rows.csv"')
+        command(tmp_path, "review", "watch")
+        history, drawn = (
+            client.get("/api/history/watch").json,
+            client.get("/api/charts/watch").json["reviews"],
+        )
+        turns = {now["review"] for then, now in pairwise(history) if now["decision"] != then["decision"]}
+        changes = {row["review"] for row in history if row["change_detected"]}
+        points = [row for row in history if row["period_effect"]]
+        outliers = {
+            row["review"]
+            for row in points
+            if not row["limit_lower"] <= row["period_effect"] <= row["limit_upper"]
+        }
+        assert turns and changes and outliers and len(history) >= length
+        assert {1, len(history), *turns, *changes, *outliers} <= set(drawn)
+        assert len(drawn) < 0.7 * len(history)
+
+
+@pytest.mark.parametrize(
+    ("query", "probability"),
+    [
+        ("estimate=7.2&se=2.5&threshold=5", 0.81057),
+        ("estimate=−7.2&se=2.5&threshold=-5&better=lower", 0.81057),
+        ("measure=odds_ratio&estimate=1.28&lower=1.05&upper=1.56&threshold=%2B10%25", 0.93327),
+        ("estimate=3&p_two_tailed=0.04", 0.98),
+        ("measure=correlation&estimate=0.25&n=120", stats.norm.cdf(np.arctanh(0.25) * 117**0.5)),
+        ("control_events=90&control_n=1,000&treatment_events=120&treatment_n=1,000", 0.985599),
+        ("control_events=0&control_n=7&treatment_events=0&treatment_n=2", 0.727273),
+        ("estimate=0.02&se=1e-10", 1),
+    ],
+)
+def test_the_calculator_gives_the_known_answers(client, query, probability):
+    answer = client.get(f"/api/calculator?{query}").json
+    assert answer["probability"] == pytest.approx(probability, abs=1e-5)
+    chart = answer["shown"]["chart"]
+    assert area(chart, layers(chart, "area")[0]) == pytest.approx(probability, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [
+        ("estimate=7,2&se=2.5", "point for decimals"),
+        ("estimate=nan&se=1", "estimate must be a number"),
+        ("estimate=1&se=1&treshold=2", "no input named treshold"),
+        ("estimate=1&se=1&se=2", "once"),
+        ("measure=odds_ratio&estimate=1.2&se=0.1", "log_se"),
+        ("control_events=11&control_n=10&treatment_events=1&treatment_n=10", "events ≤ n"),
+    ],
+)
+def test_the_calculator_names_bad_input(client, query, cause):
+    response = client.get(f"/api/calculator?{query}")
+    assert response.status_code == 400 and cause in response.json["error"]
+    assert client.get(f"/calculator?{query}").status_code == 200
+
+
+@given(
+    st.sampled_from(["difference", "risk_ratio", "odds_ratio"]),
+    st.sampled_from(["higher", "lower"]),
+    *[st.tuples(st.integers(0, 10**4), st.integers(0, 10**6))] * 2,
+)
+def test_any_counts_are_shaded_by_their_probability(measure, better, control, treatment):
+    inputs = {"measure": measure, "better": better}
+    for arm, (events, others) in (("control", control), ("treatment", treatment)):
+        inputs |= {f"{arm}_events": str(events), f"{arm}_n": str(events + others)}
+    answer = calculator.answer(inputs)
+    chart = answer["shown"]["chart"]
+    assert area(chart, layers(chart, "area")[0]) == pytest.approx(answer["probability"], abs=0.01)
