@@ -7,11 +7,12 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from scipy.special import ndtr
 
 from monitor.evidence import Array
 from monitor.stats import beta
 from monitor.stats.batches import by_kind, in_pieces
-from monitor.stats.exact import as_betas
+from monitor.stats.exact import as_betas, second_is_higher
 from monitor.stats.quadrature import gauss_rule
 
 # From two parameters and an offset from the mode; it is 0 at the mode.
@@ -24,6 +25,8 @@ _CELLS = 30_000  # nodes times arms times rows at a time
 
 def best_of_betas(alpha: Array, beta_: Array, higher: bool) -> Array:
     a, b = (alpha.T, beta_.T) if higher else (beta_.T, alpha.T)
+    if len(a) == 2:
+        return _of_two(second_is_higher(a, b), np.isnan(alpha + beta_))
     with np.errstate(all="ignore"):
         window = beta.window(a, b)
         kinds = np.searchsorted(_LENGTHS, np.fmax.reduce(window[1] - window[0], axis=0, initial=0))
@@ -39,10 +42,17 @@ def best_of_normals(mean: Array, sd: Array, higher: bool) -> Array:
     def log_density(sd: Array, _: Array, offset: Array) -> Array:
         return -0.5 * (offset / sd) ** 2
 
-    reach = np.sqrt(2 * beta.DEPTH) * sd.T
-    table = np.array([sd.T, sd.T, mean.T if higher else -mean.T, -reach, reach])
+    merit, reach = mean.T if higher else -mean.T, np.sqrt(2 * beta.DEPTH) * sd.T
     with np.errstate(all="ignore"):
+        if len(merit) == 2:
+            return _of_two(ndtr((merit[1] - merit[0]) / np.hypot(*sd.T)), np.isnan(mean + sd))
+        table = np.array([sd.T, sd.T, merit, -reach, reach])
         return _best(log_density, np.zeros(len(mean), dtype=int), table)
+
+
+def _of_two(second: Array, out: np.ndarray) -> Array:
+    """An arm left alone is the best."""
+    return np.where(out, np.nan, np.where(out[:, ::-1], 1, np.column_stack([1 - second, second])))
 
 
 def _best(log_density: LogDensity, kinds: np.ndarray, table: Array) -> Array:
@@ -50,7 +60,9 @@ def _best(log_density: LogDensity, kinds: np.ndarray, table: Array) -> Array:
     out = np.isnan(table).any(axis=0)
     if not out.size:
         return np.empty(out.T.shape)
-    table[2] -= np.fmax.reduce(np.where(out, np.nan, table[2]), axis=0)  # keeps the digits of narrow windows
+    # Any narrow window that matters is beside the highest start, so measuring from there keeps its digits.
+    leader = np.where(out, -np.inf, table[2] + table[3]).argmax(axis=0, keepdims=True)
+    table[2] -= np.take_along_axis(table[2], leader, axis=0)
     table[:, out] = [[1], [1], [0], [np.nan], [np.nan]]
 
     def alike(kind: int, rows: Array) -> Array:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import betainc
+from scipy.special import betainc, ndtri
 
 from monitor.evidence import Array
 from monitor.stats.quadrature import Rule, by_length, shares
@@ -43,6 +43,30 @@ def chance_below(a: Array, b: Array, odds: Array) -> Array:
     low = odds <= 1
     tail = betainc(np.where(low, a, b), np.where(low, b, a), np.where(low, odds, 1) / (1 + odds))
     return np.where(low, tail, 1 - tail)
+
+
+def odds_at(a: Array, b: Array, chance: Array) -> Array:
+    """The odds below which this chance, of a half or less, lies.
+
+    SciPy's `betaincinv` is far out at some parameters, such as a = 1000 with a large b. The log of the
+    distribution function is concave in the log odds, so Newton's method on it needs no bracket.
+    """
+
+    def integrate(rule: Rule, table: Array) -> Array:
+        a, b, low, length = table
+        return np.array([rule.weights @ np.exp(log_density(a, b, low + rule.nodes * length)) * length])
+
+    low, high = window(a, b)
+    total = by_length(integrate, high - low, np.array([a, b, low, high - low]))
+    spread = np.sqrt(1 / a + 1 / b)
+    offset = ndtri(chance) * spread
+    for _ in range(20):
+        below = chance_below(a, b, a / b * np.exp(offset))
+        step = np.log(chance / below) * below * total / np.exp(log_density(a, b, offset))
+        offset += step
+        if not (np.abs(step) > 1e-6 * spread).any():
+            break
+    return np.asarray(a / b * np.exp(offset))
 
 
 def excess(slope: Callable[[Array], Array], a: Array, b: Array, odds: Array, high: Array) -> Array:

@@ -1,7 +1,8 @@
-"""Exact posteriors for counts: Beta for rates, Gamma for Poisson rates. Thresholds are on the analysis scale."""
+"""Exact posteriors for counts: Beta for rates, Gamma for Poisson. Thresholds are on the analysis scale."""
+
+from functools import partial
 
 import numpy as np
-from scipy.special import betaincinv
 
 from monitor.evidence import Array
 from monitor.stats import beta, fourier, overlap
@@ -71,8 +72,24 @@ def gamma_level(
     return _facing(summary, threshold, MEASURES["level"], higher)
 
 
+def second_is_higher(a: Array, b: Array) -> Array:
+    """The chance alone, for Betas of shape (2, rows), on the scale on which each method is quickest."""
+
+    def by_method(plenty: int, rows: Array) -> Array:
+        a, b, tie = rows[:2], rows[2:], np.zeros_like(rows[0])
+        if plenty:
+            return fourier.compare(DIFFERENCE, a, b, tie, intervals=False)[2:3]
+        return overlap.chance_above(LOGIT, a, b, tie)
+
+    def kernel(table: Array) -> Array:
+        plenty = table.min(axis=0) >= fourier.SMALLEST_PARAMETER
+        return by_kind(lambda kind, rows: in_pieces(partial(by_method, kind), rows, 1_024), plenty, table)
+
+    return np.asarray(over_rows(kernel, 1, *a, *b)[0])
+
+
 def as_betas(shape: Array, rate: Array) -> tuple[Array, Array]:
-    """Gamma(shape, rate) is `unit` times Beta(shape, b), but for terms in the Beta's mean, which is made tiny.
+    """Gamma(shape, rate) is `unit` times Beta(shape, b), but for terms in the Beta's tiny mean.
 
     Arms lie along the first axis, and share a unit. Returns b and the unit.
     """
@@ -118,4 +135,5 @@ def _level(table: Array, intervals: bool) -> Array:
 
 
 def _beta_quantiles(a: Array, b: Array) -> Array:
-    return np.asarray(betaincinv(a, b, QUANTILES))
+    odds = np.vstack([beta.odds_at(a, b, QUANTILES[:2]), 1 / beta.odds_at(b, a, QUANTILES[1:2])])
+    return odds / (1 + odds)

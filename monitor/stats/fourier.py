@@ -11,7 +11,7 @@ from monitor.stats.normal import SCORES
 from monitor.stats.posterior import QUANTILES
 from monitor.stats.scales import Cumulants, Scale
 
-SMALLEST_PARAMETER = 80  # below this, the series diverges at frequencies that still matter
+SMALLEST_PARAMETER = 100  # below this, the series diverges at frequencies that still matter
 _ORDER = 20
 _PERIOD = 18.0  # in SDs
 _NOISE = 2e-11  # a smaller tail cannot be told from none

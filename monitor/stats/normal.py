@@ -20,7 +20,7 @@ def normal_posterior(
     prior: tuple[float, float] | None = None,
     intervals: bool = True,
 ) -> Posterior:
-    """The estimate, its standard error, the threshold and the prior's (mean, SD) are on the analysis scale."""
+    """The estimate, its SE, the threshold and the prior's (mean, SD) are on the analysis scale."""
 
     def kernel(table: Array) -> Array:
         mean, sd = table[:2] if prior is None else _update(table[0], table[1], table[3], table[4])

@@ -17,7 +17,7 @@ _CELLS = 12_000  # nodes times rows at a time
 
 @dataclass(frozen=True)
 class Rule:
-    """`nodes` is a column. `running @ values` integrates from 0 to each node, as `weights @ values` does to 1."""
+    """`nodes` is a column. `running @ values` integrates from 0 to each node; `weights @ values`, to 1."""
 
     nodes: Array
     weights: Array

@@ -42,7 +42,7 @@ class Scale:
 
 
 def _difference_cumulants(a: Array, b: Array, order: int) -> Cumulants:
-    """Kummer's equation, which a Beta's generating function solves, gives each cumulant from the lower ones."""
+    """Kummer's equation, which a Beta's generating function solves, gives each cumulant from lower ones."""
     n = a + b
     p, q = a / n, b / n
     variance = p * q / (n + 1)
