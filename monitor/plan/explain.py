@@ -166,7 +166,8 @@ class Explainer:
             return f"there is no data on {self._absent() or 'the outcome'} yet"
         if self.review.chart and self.review.chart.settling[self.at[0]]:
             changed = self.review.chart.restarted[self.at[0]]
-            return f"too few periods have come in {'since the level changed' if changed else 'to tell how they vary'}"
+            need = "since the level changed" if changed else "to tell how much they vary"
+            return f"too few periods have come in {need}"
         if (samples := analysis.samples[self.at]) < least_samples:
             whose = "the smaller arm has" if self.arm else "there are"
             return f"{whose} {figure(samples)} of the {figure(least_samples)} samples needed"

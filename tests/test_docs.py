@@ -1,0 +1,100 @@
+"""The manual's examples run as they are written."""
+
+import doctest
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from monitor.config import load_config, load_settings
+from tests.project import experiment
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FENCE = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.DOTALL | re.MULTILINE)
+
+
+def blocks(language):
+    found = [
+        (page, match) for page in PAGES for match in FENCE.finditer(page.read_text()) if match[1] == language
+    ]
+    assert found
+    return [pytest.param(match[3], id=f"{page.stem}-{number}") for number, (page, match) in enumerate(found)]
+
+
+def shell(command, folder):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        shlex.split(command), cwd=folder, env=os.environ | {"PATH": path}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, f"{command}\n{done.stderr}"
+    return " ".join(done.stdout.split())
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```console" in page.read_text()], ids=lambda page: page.stem
+)
+def test_sessions_print_what_the_page_shows(page, tmp_path):
+    """A titled block is a file. In a session, … stands for anything."""
+    for language, title, text in FENCE.findall(page.read_text()):
+        if title:
+            (tmp_path / title).write_text(text)
+        for step in text.split("$ ")[1:] if language == "console" else ():
+            command, _, shown = step.partition("\n")
+            printed = shell(command, tmp_path)
+            for part in shown.split("…"):
+                assert " ".join(part.split()) in printed
+
+
+@pytest.mark.parametrize("text", blocks("toml"))
+def test_configs_load(text, project):
+    document = tomllib.loads(text)
+    project.write("config.toml", text)
+    experiments = document.get("experiments", {})
+    if experiments and all({"outcome", "source", "rules"} <= set(keys) for keys in experiments.values()):
+        assert set(load_config(project.config).experiments) == set(experiments)
+    else:
+        assert load_settings(project.config).store_url
+
+
+@pytest.mark.parametrize("text", blocks("pycon"))
+def test_python_examples(text):
+    results = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(text, {}, "example", None, 0))
+    assert (results.failed, results.attempted > 0) == (0, True)
+
+
+@pytest.mark.parametrize("text", blocks("sql"))
+def test_queries_find_rows_in_both_databases(text, on_both):
+    on_both.declare_all({"landing-page": experiment()})
+    on_both.counts((90, 1000), (120, 1000))
+    on_both.next_day()
+    assert on_both.sql(text)
+
+
+@pytest.mark.parametrize("text", blocks("postgresql"))
+def test_the_reading_role_can_read_and_not_write(text, postgres_url):
+    with psycopg.connect(postgres_url, autocommit=True) as owner:
+        owner.execute("CREATE TABLE users AS SELECT 1 AS id")
+        owner.execute(text)
+    with psycopg.connect(postgres_url, user="monitor_reader") as reader:
+        assert reader.execute("SELECT id FROM users").fetchall() == [(1,)]
+        with pytest.raises(psycopg.errors.ReadOnlySqlTransaction):
+            reader.execute("DELETE FROM users")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings], (
+                anchor
+            )
