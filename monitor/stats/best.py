@@ -30,7 +30,7 @@ def best_of_betas(alpha: Array, beta_: Array, higher: bool) -> Array:
     with np.errstate(all="ignore"):
         window = beta.window(a, b)
         kinds = np.searchsorted(_LENGTHS, np.fmax.reduce(window[1] - window[0], axis=0, initial=0))
-        return _best(beta.log_density, kinds, np.array([a, b, np.log(a / b), *window]))
+        return _best(beta.log_density, np.asarray(kinds), np.array([a, b, np.log(a / b), *window]))
 
 
 def best_of_gammas(shape: Array, rate: Array, higher: bool) -> Array:
@@ -57,13 +57,13 @@ def _of_two(second: Array, out: np.ndarray) -> Array:
 
 def _best(log_density: LogDensity, kinds: np.ndarray, table: Array) -> Array:
     """The table is (5, arms, rows): two parameters, the mode, and the window's ends as offsets from it."""
-    out = np.isnan(table).any(axis=0)
+    out = np.asarray(np.isnan(table).any(axis=0))
     if not out.size:
         return np.empty(out.T.shape)
     # Any narrow window that matters is beside the highest start, so measuring from there keeps its digits.
     leader = np.where(out, -np.inf, table[2] + table[3]).argmax(axis=0, keepdims=True)
     table[2] -= np.take_along_axis(table[2], leader, axis=0)
-    table[:, out] = [[1], [1], [0], [np.nan], [np.nan]]
+    table[:, out] = np.array([[1], [1], [0], [np.nan], [np.nan]])
 
     def alike(kind: int, rows: Array) -> Array:
         size = _SIZES[kind] + 32 * (len(out) > 8)  # a product of many distribution functions is steeper
@@ -92,7 +92,7 @@ def _integrate(log_density: LogDensity, size: int, table: Array) -> Array:
         tail += np.tensordot(rule.weights, density, 1)
         below = np.maximum(1 - tail + np.tensordot(rule.running, density, 1), 1e-15)
         best += np.tensordot(rule.weights, density / below * below.prod(axis=1, keepdims=True), 1)
-    return best
+    return np.asarray(best)
 
 
 def _panels(ends: Array, floor: Array, narrowest: Array) -> list[tuple[Array, Array]]:
