@@ -25,7 +25,7 @@ def normal_rates(scenario: Scenario, effect: float, quick: bool = False) -> Rate
         return Rates(0.0, 0.0, span.last)
     reviews = walk.thinned(span, growth=0.15 if quick and span.last > 30 else 0.02)
     smallest = replace(scenario, sizes=(scenario.sizes[0], min(scenario.sizes[1:])))
-    corridor = _corridor(smallest, truth[:2], reviews, halvings=10 if quick else 16)
+    corridor = _corridor(smallest, truth[:2], reviews, halvings=10 if quick else 19)
     corridor = walk.as_if_thinned(corridor, scenario.rules.confirm)
     if scenario.treatments == 1:
         return walk.integrate(corridor)

@@ -17,9 +17,9 @@ from monitor.plan.analysis import DEFAULT_MIN_EVENTS
 from monitor.plan.model import ConjugatePrior
 from monitor.plan.outcomes import TYPES
 
-_GOOD, _FAIR, _ROUGH = 0.002, 0.015, 0.04  # slacks; a fair one is as good as an affordable simulation's
+_GOOD, _FAIR, _ROUGH = 0.002, 0.015, 0.04  # slacks, as in `Method`
 _MOST_CELLS = 2e7
-_MOST_SIMULATED_REVIEWS = 250
+_FEW_REVIEWS, _MOST_SIMULATED_REVIEWS = 60, 250
 _COMPARISONS = 300_000  # that one effect's simulation may make in the normal model
 _EXACT_COST = 2  # of an exact posterior, in such comparisons
 
@@ -59,7 +59,8 @@ def _integrated(
     reviews = max(span.last for span in spans)
     if slack > _GOOD and (lattice := _lattice(scenario, effects)):
         return lattice.rates(), Method("integration", "summed over every count that can occur", 1e-4)
-    if slack > _FAIR and reviews <= _MOST_SIMULATED_REVIEWS:
+    closer = 2 / math.sqrt(_affordable_runs(scenario, reviews)) < slack
+    if slack > _FAIR and reviews <= (_MOST_SIMULATED_REVIEWS if closer else _FEW_REVIEWS):
         return None
     if scenario.treatments > 1:
         method = Method("simulation", "drawn from the normal model", _ROUGH + 2 / math.sqrt(RACES), RACES)
@@ -99,14 +100,14 @@ def _least_events(scenario: Scenario) -> float:
 
 def _normal_slack(scenario: Scenario, truth: Array, span: Span) -> float:
     """The error of integrating in the normal model, fitted to exact sums and to long simulations."""
-    if scenario.treatments > 1 or scenario.rules.confirm > 1:
+    if scenario.treatments > 1:
         return math.inf
-    thinning = 2e-4 if span.last <= 75 else 0.002
+    least_slack = 0.02 if scenario.rules.confirm > 1 else 2e-4 if span.last <= 75 else 0.002
     if scenario.outcome.type == "estimate":
-        return thinning
+        return least_slack
     if scenario.outcome.type == "continuous":
         samples = max(span.first * scenario.per_review, 2)
-        return max(thinning, (0.3 if scenario.outcome.normal_prior else 0.15) / samples)
+        return max(least_slack, (0.3 if scenario.outcome.normal_prior else 0.15) / samples)
     sizes = np.array(scenario.sizes)
     events = TYPES[scenario.outcome.type].expected_events(truth, scenario.per_review * sizes)[sizes > 0].min()
     # A high `min_events` is passed at a review that is itself a matter of chance.
@@ -116,7 +117,7 @@ def _normal_slack(scenario: Scenario, truth: Array, span: Span) -> float:
         return math.inf
     at_last = events * span.last
     skew = 1.2 / at_last if scenario.sizes == (1, 1) else 0.2 / math.sqrt(at_last)
-    return float(max(thinning, skew, 0.04 / (events * span.first)))
+    return float(max(least_slack, skew, 0.04 / (events * span.first)))
 
 
 def _affordable_runs(scenario: Scenario, reviews: int) -> int:

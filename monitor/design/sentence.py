@@ -123,5 +123,5 @@ def _false_breaches(
     scenario = replace(scenario, sizes=scenario.sizes[:2], limit=reviews).with_rules(stop=NEVER)
     harmless = scenario.outcome.scale.no_effect
     return normal_rates(
-        scenario, scenario.outcome.threshold if harmless is None else harmless, _GROWTH
+        scenario, scenario.outcome.threshold if harmless is None else harmless, quick=True
     ).abandon

@@ -1,0 +1,94 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from monitor.evidence import Evidence, Moments
+from monitor.plan.forecast import forecast
+from monitor.plan.model import AbandonRule, NormalPrior, Outcome, Policy, Rules, StopRule
+from monitor.plan.points import Point, Points
+from monitor.plan.state import fresh_state
+from monitor.plan.step import Reason, step
+
+
+def policy(stop=0.95, abandon=None, higher=True, prior=None, **rules):
+    stop = stop if isinstance(stop, StopRule) else StopRule(stop)
+    outcome = Outcome("estimate", "difference", 0.0, higher, prior)
+    return Policy(outcome, Rules(stop, abandon or AbandonRule(), **rules), check_split=False)
+
+
+def factor(policy, mean, sd=1.0, samples=1_000.0):
+    return forecast(policy, np.array([mean]), np.array([sd]), np.array([samples])).item()
+
+
+def simulated_median(policy, mean, runs=2_000):
+    """From a posterior SD of 1 at 1,000 samples, with a review for each further 100."""
+    random = np.random.default_rng(2)
+    prior_mean, prior_sd = policy.outcome.normal_prior or (0, np.inf)
+    information = 1 - prior_sd**-2
+    truths, total = random.normal(mean, 1, runs), np.full(runs, mean - prior_mean / prior_sd**2)
+    state, decided = fresh_state(policy, runs, 1), np.zeros(runs, dtype=bool)
+    state["first_se"][:] = np.sqrt(10 / information)
+    points = Points.of([Point("scheduled", None, 0.0, True, 0.0, 0.0)] * runs)
+    for tenths in range(11, 400):
+        total += random.normal(truths * information / 10, np.sqrt(information / 10))
+        weight = information * tenths / 10
+        arms = np.zeros((runs, 2, 7))
+        arms[:, 1] = Moments.of(n=100 * tenths, weight=weight, mean=total / weight).values
+        review, _ = step(policy, state, [Evidence(Moments(arms))], points, detailed=False)
+        decided |= (review.reason == Reason.stop_rule) | (review.reason >= Reason.inconclusive)
+        if decided.mean() >= 0.5:
+            return tenths / 10
+    return np.inf
+
+
+@pytest.mark.parametrize(
+    ("rules", "mean"),
+    [
+        (policy(), 1.2),
+        (policy(), 0.6),
+        (policy(0.99, AbandonRule(0.05)), 0.3),
+        (policy(0.99, AbandonRule(0.1), higher=False), 0.7),
+        (policy(0.975, AbandonRule(chance_to_stop=0.05), prior=NormalPrior(0, 1.5), max_samples=5_000), 0.8),
+        (policy(StopRule(expected_loss=0.01), AbandonRule(expected_loss=0.01)), 0.5),
+        (policy(StopRule(always_valid=0.05)), 1.8),
+    ],
+)
+def test_the_forecast_is_near_the_median_of_simulated_futures(rules, mean):
+    assert factor(rules, mean) == pytest.approx(simulated_median(rules, mean), rel=0.2)
+
+
+def test_a_likely_loser_with_no_abandon_rule_is_never_decided():
+    assert factor(policy(), -1.0) == np.inf
+
+
+def test_max_samples_decides_at_the_latest():
+    assert factor(policy(max_samples=3_000), -1.0) == 3
+
+
+def test_nothing_is_decided_before_min_samples():
+    assert factor(policy(min_samples=4_000), 5.0) == pytest.approx(4, rel=0.02)
+
+
+def test_a_rule_that_holds_needs_no_more_data():
+    assert factor(policy(), 5.0) == 1
+
+
+def test_an_estimate_needs_no_sample_size():
+    assert factor(policy(), 1.2, samples=np.nan) == factor(policy(), 1.2)
+
+
+def test_there_is_no_forecast_without_a_posterior():
+    assert np.isnan(factor(policy(max_samples=100), np.nan, np.nan, 0.0))
+
+
+def test_each_row_of_a_long_batch_has_its_own_forecast():
+    means, rules = np.tile([1.2, -1.0, np.nan], 6_000), policy()
+    expected = np.tile([factor(rules, 1.2), np.inf, np.nan], 6_000)
+    np.testing.assert_allclose(forecast(rules, means, np.ones(18_000), np.full(18_000, 1e3)), expected)
+
+
+def test_it_loads_no_scipy():
+    code = "import sys, monitor.plan.forecast; sys.exit('scipy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

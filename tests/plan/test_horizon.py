@@ -1,0 +1,92 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from monitor.evidence import Evidence, Moments
+from monitor.plan.analysis import Analysis
+from monitor.plan.bars import bars_met
+from monitor.plan.horizon import always_valid_rejects, chance_to_stop
+from monitor.plan.model import ConjugatePrior, NormalPrior, Outcome, Rules, StopRule
+from tests.design.null_runs import NULLS, false_stops
+
+ESTIMATE = Outcome("estimate", "difference", 5.0)
+UNSET = np.full((1, 1), np.nan)
+
+
+def estimates(outcome, estimate, se, n):
+    treatment = Moments.of_estimate(np.atleast_1d(estimate), se, n).values
+    return Analysis(outcome, Evidence(Moments(np.stack([np.zeros_like(treatment), treatment], axis=1))))
+
+
+def share_that_stop(rules, final, first_se=np.nan):
+    shape = final.samples.shape
+    return bars_met(rules, final, np.full(shape, first_se), np.ones(shape, dtype=bool)).stop.mean()
+
+
+def test_the_worked_example_has_a_34_percent_chance_at_twice_the_data():
+    rules = Rules(StopRule(0.95), max_samples=200)
+    assert chance_to_stop(rules, estimates(ESTIMATE, 7.2, 2.5, 100), UNSET) == pytest.approx(0.344, abs=1e-3)
+
+
+@pytest.mark.parametrize("higher", [True, False])
+@pytest.mark.parametrize("prior", [None, NormalPrior(3.0, 2.0)])
+@pytest.mark.parametrize(
+    "stop",
+    [
+        StopRule(0.9),
+        StopRule(expected_loss=0.02),
+        StopRule(expected_loss=5.0),
+        StopRule(always_valid=0.1),
+        StopRule(0.9, 0.05, always_valid=0.3),
+    ],
+)
+def test_the_chance_is_the_share_of_likely_futures_that_stop(stop, prior, higher):
+    outcome, rules = replace(ESTIMATE, higher=higher, prior=prior), Rules(stop, max_samples=400)
+    estimate = 8.0 if higher else 2.0
+    now, random = estimates(outcome, estimate, 2.5, 100), np.random.default_rng(3)
+    truths = random.normal(now.posterior.posterior_mean.item(), now.posterior.posterior_sd.item(), 40_000)
+    final = (100 * estimate + 300 * random.normal(truths, 25 / np.sqrt(300))) / 400
+    expected = share_that_stop(rules, estimates(outcome, final, 1.25, 400), first_se=4.0)
+    assert chance_to_stop(rules, now, np.full((1, 1), 4.0)) == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize("prior", [ConjugatePrior(1, 1), ConjugatePrior(200, 1_800)])
+def test_the_chance_for_counts_allows_for_their_prior(prior):
+    outcome, rules = (
+        Outcome("binary", "difference", 0.0, prior=prior),
+        Rules(StopRule(0.95), max_samples=5_000),
+    )
+    events, random = np.array([200, 226]), np.random.default_rng(4)
+    now = Analysis(outcome, Evidence(Moments.of_counts(events[np.newaxis], 2_000)))
+    rates = random.beta(prior.alpha + events, prior.beta + 2_000 - events, (10_000, 2))
+    final = Analysis(
+        outcome, Evidence(Moments.of_counts(events + random.binomial(3_000, rates), 5_000)), False
+    )
+    assert chance_to_stop(rules, now, UNSET) == pytest.approx(share_that_stop(rules, final), abs=0.02)
+
+
+@pytest.mark.parametrize("kind", ["binary", "poisson", "continuous"])
+def test_rows_without_data_have_no_chance_and_no_rejection(kind):
+    empty = Analysis(Outcome(kind, "difference", 0.0), Evidence(Moments.of_counts([[0, 0], [np.nan] * 2], 0)))
+    rules, first_se = Rules(StopRule(0.9, 0.01, always_valid=0.05), max_samples=10), np.ones((2, 1))
+    assert np.isnan(chance_to_stop(rules, empty, first_se)).all()
+    assert not always_valid_rejects(rules, empty, first_se).any()
+
+
+def test_always_valid_rejects_just_where_the_mixed_likelihood_ratio_passes_twenty():
+    scores, se, first_se = np.linspace(2, 4, 201), 0.5, 2.0
+    leads, spread = np.linspace(0, 12, 20_001)[:, np.newaxis], first_se / np.sqrt(2)
+    half_normal = np.sqrt(2 / np.pi) / spread * np.exp(-0.5 * (leads / spread) ** 2)
+    ratio = np.trapezoid(half_normal * np.exp(scores * leads / se - 0.5 * (leads / se) ** 2), leads, axis=0)
+    analysis = estimates(ESTIMATE, 5 + scores * se, se, 100)
+    rejects = always_valid_rejects(Rules(StopRule(always_valid=0.05)), analysis, np.full((201, 1), first_se))[
+        :, 0
+    ]
+    assert not rejects[ratio < 20].any()
+    assert rejects[ratio > 20.5].all()
+
+
+@pytest.mark.parametrize("name", NULLS)
+def test_always_valid_holds_its_level(name):
+    assert 0 < false_stops(NULLS[name], looks=150, runs=1_000) <= 0.05
