@@ -34,7 +34,10 @@ def curves_of(outcome: Outcome, beyond: Beyond, mean: Array, sd: Array) -> list[
         )
         along = edges if axis.log else outcome.scale.to_natural(edges) * axis.factor
         height = np.abs(np.diff(beyond(edges), axis=0)) / np.diff(along, axis=0)
-        middle = (along[1:] + along[:-1]) / 2
+        # Each height belongs to the middle of its step; a curve that peaks at a bound needs its ends too.
+        ends = np.maximum(1.5 * height[[0, -1]] - 0.5 * height[[1, -2]], 0)
+        height = np.vstack([ends[0], height, ends[1]])
+        middle = np.vstack([along[0], (along[1:] + along[:-1]) / 2, along[-1]])
         return [_trimmed(np.exp(x) if axis.log else x, y) for x, y in zip(middle.T, height.T)]
 
 

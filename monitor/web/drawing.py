@@ -34,7 +34,7 @@ class Axis(NamedTuple):
         if not found.size or found.min() == found.max():
             return self.shown()
         ends = np.array([found.min(), found.max()]) + np.ptp(found) * np.array([-margin, margin])
-        return self.shown((np.exp(ends) if self.log else ends).tolist())
+        return self.shown((np.exp(np.clip(ends, -700, 700)) if self.log else ends).tolist())
 
 
 def effect_axis(outcome: Outcome) -> Axis:

@@ -156,6 +156,11 @@ def test_the_calculator_names_bad_input(client, query, cause):
     assert client.get(f"/calculator?{query}").status_code == 200
 
 
+def test_a_posterior_as_wide_as_floats_go_is_still_answered(client):
+    answer = client.get("/api/calculator?measure=odds_ratio&estimate=1e300&log_se=500").json
+    assert answer["probability"] == pytest.approx(stats.norm.cdf(np.log(1e300) / 500))
+
+
 @given(
     st.sampled_from(["difference", "risk_ratio", "odds_ratio"]),
     st.sampled_from(["higher", "lower"]),

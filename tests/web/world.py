@@ -19,6 +19,7 @@ CHROMIUM_ARGUMENTS = [
     "--disable-component-update",
     "--disable-sync",
     "--no-first-run",
+    "--disable-gpu",
 ]
 MARKUP = "</script><img src=x onerror=alert(1)><a href='//x'>%{y} &amp;"
 MEMBERS = ["plain", "a/../b?c#d", MARKUP, "=1+1", "café 100%"]

@@ -2,6 +2,7 @@
 // Draws the server's charts (see drawing.py) with Plotly, in the style sheet's colours.
 
 const ARM_COLOURS = 6; // with more arms than this, all but the chosen one are grey
+const MOST_MARKERS = 400; // beyond, periods are joined by a line, which is far quicker to draw
 const SHAPES = { rule: "hv", centre: "hv", level: "hv", limits: "hvh" };
 const DASHES = { rule: "5px,4px", dotted: "2px,3px", limits: "2px,3px" };
 const darkMode = matchMedia("(prefers-color-scheme: dark)");
@@ -54,9 +55,10 @@ function traces(layer, times, format) {
       return [layer.lower, layer.upper].map((y) => ({ ...base, y, connectgaps: true }));
     case "points":
       return [{ ...base, ...silent, mode: "markers", cliponaxis: false,
-        marker: { color: colour, symbol: layer.symbol, size: count > 30 ? 7 : 12, line: { color: themeColour("card"), width: 1 } } }];
+        marker: { color: colour, symbol: layer.symbol, size: count > 30 ? 6 : 12, line: { color: themeColour("card"), width: count > 30 ? 0 : 1 } } }];
     case "periods":
-      return [{ ...base, mode: "markers", meta: "Period", marker: { color: colour, size: count > 200 ? 3 : 6 },
+      if (count > MOST_MARKERS) return [{ ...base, meta: "Period", connectgaps: true, line: { ...line, width: 0.7 } }];
+      return [{ ...base, mode: "markers", meta: "Period", marker: { color: colour, size: count > 120 ? 4 : 6 },
         error_y: { ...whiskers(layer), visible: count <= 60 } }];
     case "line":
       if (layer.x) return [{ ...base, hovertemplate: `%{x:.4~g}${format.along}<extra>%{meta}</extra>` }];
@@ -74,7 +76,10 @@ function whiskers({ y, lower, upper, colour }) {
 // Lines across the whole chart: dividers, and rules that have only one review to run through.
 function shapes(layer, times) {
   const line = { color: layer.colour, width: 1.4, dash: DASHES.rule };
-  if (layer.kind === "divider") return layer.at.map((x) => ({ type: "line", line, x0: x, x1: x, yref: "paper", y0: 0, y1: 1 }));
+  if (layer.kind === "divider") {
+    const strokes = layer.at.map((x) => String(x).replace(" ", "_")).map((x) => `M${x},0L${x},1`);
+    return [{ type: "path", line, layer: layer.at.length > 1 ? "below" : "above", yref: "paper", path: strokes.join("") }];
+  }
   if (layer.kind !== "rule" || times?.length !== 1) return [];
   return [{ type: "line", line, xref: "paper", x0: 0, x1: 1, y0: layer.y[0], y1: layer.y[0] }];
 }
