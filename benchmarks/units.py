@@ -133,7 +133,9 @@ def main(sizes):
     with TemporaryDirectory() as folder:
         path = Path(folder) / "units.csv"
         for millions in sizes:
-            duckdb.execute(ROWS.format(count=int(millions * 1e6), path=path))
+            duckdb.execute(
+                "SET enable_progress_bar = false;" + ROWS.format(count=int(millions * 1e6), path=path)
+            )
             compare_files(path, millions)
             if millions == sizes[0]:
                 compare_in_postgres(path, millions)

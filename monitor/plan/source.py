@@ -89,6 +89,7 @@ class Source:
     where: tuple[tuple[str, tuple[str, ...]], ...] = ()
     time_format: str | None = None
     lag: float = 0.0
+    stale_after: float | None = None
     numeric_lag: bool = False  # whether `lag` is on the scale of a time that is a number
     missing: str | None = None  # "zero" or "skip"
     estimate_scale: str | None = None

@@ -73,7 +73,7 @@ def rows_as_text(session: DuckDB, rows: Rows) -> Relation:
     columns = [respelt.get(column) or rows.labels(column) for column in range(len(rows.names))]
     with path.open("w", encoding="utf-8", newline="", errors="replace") as file:
         csv.writer(file, quoting=csv.QUOTE_ALL).writerows([rows.names, *zip(*columns)])
-    return _relation(session, path, rows, ",", 1)
+    return _relation(session, path, Rows(rows.origin, rows.names, columns), ",", 1)
 
 
 def _used_by_query(rows: Rows) -> list[int]:

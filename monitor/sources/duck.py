@@ -67,7 +67,7 @@ def open_duckdb(
             "python_enable_replacements": False,
             "temp_directory": scratch,
             # Past this it spills to the folder. Not every step of a user's query can.
-            "memory_limit": "2GB" if location.query else f"{240 + 40 * threads}MB",
+            "memory_limit": "2GB" if location.query else f"{280 + 15 * threads}MB",
             "threads": threads,
         }
         with (

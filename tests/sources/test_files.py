@@ -227,6 +227,11 @@ def test_a_query_sees_numbers_as_numbers_and_ids_as_text(desk):
     assert (n, n * mean) == (30_001, pytest.approx(1019.49))
 
 
+def test_a_query_reads_numbers_as_people_write_them(desk):
+    text = "arm;spend\nA;1 200,50 €\nA;(0,5)\nA;NA\n"
+    assert desk.series(text, type="continuous", query=f"{QUERY} GROUP BY arm").values[0, 0, 2] == 400
+
+
 def test_a_query_over_a_file_reaches_no_other_file(desk):
     other = desk.folder / desk.write(CLEAN, "other.csv")
     assert "failed" in desk.failure(CLEAN, query=f"SELECT * FROM read_csv('{other}')")
