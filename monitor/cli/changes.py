@@ -31,8 +31,8 @@ def _stepping_in(path: Path, reason: str) -> "Iterator[tuple[Config, Store]]":
     from monitor.service.courier import Courier
     from monitor.service.logs import start_logging
 
-    if not reason.strip():
-        raise UsageError("--reason must say why")
+    if not reason.strip() or reason.encode(errors="ignore").decode() != reason:
+        raise UsageError("--reason must say why, in UTF-8 text")
     config = load_config(path)
     start_logging(config.settings)
     with existing_store(config.settings) as store:

@@ -95,10 +95,8 @@ def verify(
         for audit in audits:
             for line in [*audit.remarks, *filter(None, [audit.problem])]:
                 output.say(f"{audit.head.name}: {line}", hang=2)
-        checked = f"{sum(audit.reviews for audit in audits):,} reviews of {len(audits):,} experiments"
-        output.say(
-            f"FAILED for {len(broken):,}, after {checked}." if broken or lost else f"Intact: {checked}."
-        )
+        checked = f"experiments {len(audits):,}, reviews {sum(audit.reviews for audit in audits):,}"
+        output.say(f"FAILED: broken {len(broken):,}, {checked}." if broken or lost else f"Intact: {checked}.")
     else:
         columns = ("experiment", "intact", "entries", "reviews", "chain_head", "problem", "remarks")
         rows = (

@@ -1,5 +1,6 @@
 """The TOML file, with the environment's settings laid over it."""
 
+import os
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,6 +9,7 @@ from pydantic import Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from monitor.errors import ConfigError
+from monitor.plan.units import nearest
 
 LARGEST = 100_000_000  # bytes
 
@@ -29,6 +31,7 @@ class Environment(BaseSettings):
 
 
 def read_document(path: Path) -> dict[str, Any]:
+    _refuse_near_misses()
     try:
         if path.stat().st_size > LARGEST:
             raise ConfigError([f"{path}: a config may have at most {LARGEST:,} bytes"])
@@ -61,5 +64,31 @@ def _overlay(table: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]
     for name, value in variables.items():
         key = keys.get(plain_name(name), name)
         below = table.get(key)
+        if name == "notify" and isinstance(below, dict):  # a new URL must not cost a webhook its secret
+            below, value = _as_tables(below), _as_tables(value)
         table[key] = _overlay(below, value) if isinstance(below, dict) and isinstance(value, dict) else value
     return table
+
+
+def _as_tables(channels: dict[str, Any]) -> dict[str, Any]:
+    return {name: {"url": value} if isinstance(value, str) else value for name, value in channels.items()}
+
+
+def _refuse_near_misses() -> None:
+    """A mistyped variable would be ignored, and the file's store or password used in its place."""
+    problems = []
+    for variable in os.environ:
+        name = variable.lower().removeprefix("monitor_")
+        table, separated, _ = name.partition("__")
+        if name == variable.lower():
+            continue
+        if separated and table not in Environment.model_fields:
+            problems.append(
+                f"{variable}: names no table; the nearest is `{nearest(table, Environment.model_fields)}`"
+            )
+        elif name in ("store_url", "web_listen", "web_password"):
+            problems.append(
+                f"{variable}: two underscores separate keys; write MONITOR_{name.upper().replace('_', '__')}"
+            )
+    if problems:
+        raise ConfigError(problems)

@@ -74,7 +74,6 @@ def _read_experiment(
     findings.include(common.findings)
     description = table.take("description", units.text, plan=False)
     source_table = table.table("source")
-    stale_after = source_table.take("stale_after", units.seconds, plan=False)
     source = _source(source_table, common.outcome, common.setting, settings)
     guardrails = _read_guardrails(table.table("guardrails"), source_table.values, common.setting, settings)
     numeric = _time_is_numeric(table)
@@ -82,12 +81,15 @@ def _read_experiment(
         return None
     plan = common.plan(source.outcome, tuple(guardrail for guardrail, _ in guardrails), numeric)
     sources = (source, *(source for _, source in guardrails))
-    about = (description, common.outcome_name, common.notify, stale_after)
+    about = (description, common.outcome_name, common.notify)
     return Experiment(name, plan, sources, findings.declared, findings.defaults, *about)
 
 
 def _source(table: Table, outcome: Outcome | None, setting: Setting, settings: Settings) -> Source | None:
     source = read_source(table, outcome, setting)
+    stale_after = table.take("stale_after", units.seconds, plan=False)
+    if source and stale_after:
+        source = replace(source, stale_after=stale_after)
     table.close()
     if source and source.location.kind == "url":
         settings.secrets.add_credentials(source.location.url or "")
@@ -110,7 +112,6 @@ def _read_guardrails(
             table.refuse("type", "an estimate is of one comparison, and this experiment may have several")
         own = table.table("source")
         merged = Table(inherit(inherited, own.values), table.findings, own.place)
-        merged.allow("stale_after")
         armless = outcome is not None and outcome.type == "estimate"
         source = _source(merged, outcome, replace(setting, arms=()) if armless else setting, settings)
         table.close()

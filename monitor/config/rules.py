@@ -128,9 +128,10 @@ def _duration(table: Table, key: str) -> float | None:
 
 
 def _refuse_conflicts(table: Table, rules: Rules, ongoing: bool) -> None:
-    if (rules.abandon.probability or 0) >= (rules.stop.probability or 1):
+    low, high = rules.abandon.probability, rules.stop.probability
+    if low and high and (low > 0.5 or low >= high):
         table.refuse(
-            "abandon.probability", "must be below `stop.probability`: it is the low bar, such as 0.10"
+            "abandon.probability", f"is the low bar, under `stop.probability`; {1 - low:.4g} may be meant"
         )
     if rules.abandon.chance_to_stop is not None and "max_samples" not in table:
         table.refuse("abandon.chance_to_stop", "looks ahead to `max_samples`, so declare that too")

@@ -69,11 +69,11 @@ class Analysis:
             DEFAULT_MIN_EVENTS if min_events is None else min_events,
         )
 
-    def passes(self, min_samples: float | None, min_events: float | None) -> Mask:
+    def has_enough(self, min_samples: float | None, min_events: float | None) -> Mask:
         """Whether the count gates are passed, with a posterior to judge."""
         samples, events = self.least(min_samples, min_events)
         too_few = (self.samples < samples) | (self.expected_events < events - 1e-9)
-        return ~too_few & self.varies & np.isfinite(self.posterior.probability)
+        return ~too_few & np.isfinite(self.posterior.probability)
 
     @cached_property
     def _pooled(self) -> Pooled:

@@ -1,6 +1,7 @@
 """One experiment with the data of one pull: its review points, and the evidence at each."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 from monitor.errors import DataError, NoRowsError
 from monitor.evidence import FIELDS, Series
+from monitor.plan import words
 from monitor.plan.experiment import MOST_ARMS, Experiment
 from monitor.plan.model import Outcome, Plan
 from monitor.plan.points import Point
@@ -45,7 +47,6 @@ class Case:
     plan_version: int
     reviews: int
     progress: Progress
-    new_data_at: float | None = None
     arms: list[str] = field(init=False)
     primary: Timeline = field(init=False)
     guardrails: list[Timeline | DataError] = field(init=False)
@@ -58,6 +59,7 @@ class Case:
         self.arms = self._all_arms(series)
         self.primary = Timeline(series, sources[0], self.arms)
         self._check_times(self.primary)
+        self._check_first_row()
         self.guardrails = [
             other if isinstance(other, DataError) else Timeline(other, source, self.arms)
             for other, source in zip(readings[1:], sources[1:])
@@ -88,6 +90,19 @@ class Case:
             )
         if timeline.source.lag and not timeline.times:
             raise DataError("`lag` needs to know each row's time; name its column in `columns.time`")
+
+    def _check_first_row(self) -> None:
+        """One row dated 1970 would use up every duration at once."""
+        times, rules = self.primary.times, self.plan.policy.rules
+        if len(times) < 2 or self.plan.start is not None or self.primary.series.numeric:
+            return
+        if (rules.min_duration or rules.max_duration) and times[1] - times[0] > max(
+            400 * DAY, times[-1] - times[1]
+        ):
+            first = words.moment(self.plan, times[0], numeric=False)
+            raise DataError(
+                f"a row is dated {first}, long before all the others; correct it, or declare `start`"
+            )
 
     @property
     def origin(self) -> float:
@@ -136,8 +151,14 @@ class Case:
             return [current]
         rows_now = primary.count(current.cutoff, past=False)
         before = math.inf if primary.series.numeric else current.scheduled_for or current.cutoff
+        # The last review may have read a day that had not ended, which an earlier point would not.
+        rows_then = bisect_right(primary.times, self.progress.newest or -math.inf) * (
+            not primary.series.numeric
+        )
         missed = [
-            point for point in self.past_points() if point < before and primary.count(point, True) < rows_now
+            point
+            for point in self.past_points()
+            if point < before and rows_then <= primary.count(point, True) < rows_now
         ]
         return [*(self._past("backfilled", point) for point in missed[-MOST_BACKFILLED:]), current]
 
@@ -154,35 +175,36 @@ class Case:
         if any(dropped):
             live[1 : len(dropped) + 1] = [not gone for gone in dropped]
         snapshot = _checked(primary.snapshot(count, live), policy.outcome, live)
+        if self._ends_before_start(snapshot):
+            raise NoRowsError("the newest row is from before `start`")
         if (policy.rules.min_samples or policy.rules.max_samples) and math.isnan(snapshot.arms[1][0]):
             raise DataError("the rules count samples, but the estimate comes with none; give `columns.n`")
         snapshots, unread = [snapshot], {}
-        for guardrail, timeline in zip(policy.guardrails, self.guardrails):
+        for index, guardrail in enumerate(policy.guardrails, start=1):
             try:
-                snapshots.append(self._guardrail(timeline, guardrail.outcome, occasion, live, snapshot))
+                snapshots.append(self._guardrail(index, occasion, live, snapshot))
             except DataError as error:
                 snapshots.append(Snapshot([[math.nan] * FIELDS] * len(live), None, None, None))
                 unread[guardrail.label] = str(error)
         unplanned = [arm for arm in primary.series.arms if arm not in self.arms] if self.arms else []
         return Seen(self._point(occasion, snapshot), arms, snapshots, unread, unplanned)
 
+    def _ends_before_start(self, snapshot: Snapshot) -> bool:
+        start, time, end = self.plan.start, snapshot.time, snapshot.end
+        return start is not None and time is not None and end is not None and time < start and end <= start
+
     def _arms_shown(self, count: int) -> list[str]:
         if not self.plan.open_arms:
             return self.arms
         known, primary = len(self.progress.arms), self.primary
         shown = known + sum(primary.first_rows[column or 0] < count for column in primary.columns[known:])
-        if shown < 2:
-            raise NoRowsError(f"the data has shown no arm but the control, {self.arms[0]}")
+        if shown - len(self.progress.dropped) < 2:
+            raise NoRowsError(f"the data has shown no live arm but the control, {self.arms[0]}")
         return self.arms[:shown]
 
-    def _guardrail(
-        self,
-        timeline: Timeline | DataError,
-        outcome: Outcome,
-        occasion: Occasion,
-        live: list[bool],
-        main: Snapshot,
-    ) -> Snapshot:
+    def _guardrail(self, index: int, occasion: Occasion, live: list[bool], main: Snapshot) -> Snapshot:
+        """`index` is its place among the policy's outcomes."""
+        timeline, outcome = self.guardrails[index - 1], self.plan.policy.outcomes[index]
         if isinstance(timeline, DataError):
             raise timeline
         self._check_times(timeline)
@@ -200,33 +222,22 @@ class Case:
                 raise DataError(f"it has no data on {self.arms[position]}" if self.arms else "it has no data")
         if comparable and not timeline.series.numeric and main.time is not None and snapshot.end is not None:
             behind = main.time + self.primary.source.lag - snapshot.end - timeline.source.lag
-            if behind > max(self.experiment.staleness(main.time), snapshot.end - (snapshot.time or 0)):
+            if behind > max(self.experiment.patience[index], snapshot.end - (snapshot.time or 0)):
                 raise DataError(f"its newest row is {span(behind, numeric=False)} behind the outcome's")
         return snapshot
 
     def _point(self, occasion: Occasion, snapshot: Snapshot) -> Point:
         kind, scheduled_for, cutoff, _ = occasion
-        moment, origin = scheduled_for or cutoff, self.origin
+        moment, origin, patience = scheduled_for or cutoff, self.origin, self.experiment.patience
         if snapshot.time is None or snapshot.end is None:
             elapsed = self._between(origin, moment)
-            fresh = self.new_data_at or cutoff
-            stale = cutoff - fresh >= self.experiment.staleness(cutoff)
-            return Point(
-                kind,
-                scheduled_for,
-                cutoff,
-                False,
-                elapsed,
-                elapsed,
-                self._between(origin, fresh) if stale else None,
-            )
+            return Point(kind, scheduled_for, cutoff, False, elapsed, elapsed, patience)
         if self.primary.series.numeric:
-            return Point(
-                kind, scheduled_for, snapshot.time, True, snapshot.time - origin, snapshot.time - origin
-            )
+            elapsed = snapshot.time - origin
+            return Point(kind, scheduled_for, snapshot.time, True, elapsed, elapsed)
         elapsed = self._between(origin, min(snapshot.end, cutoff))
         waited = max(elapsed, self._between(origin, moment - self.primary.source.lag))
-        return Point(kind, scheduled_for, snapshot.time, False, elapsed, waited)
+        return Point(kind, scheduled_for, snapshot.time, False, elapsed, waited, patience)
 
     def _between(self, origin: float, moment: float) -> float:
         """Seconds passed; by the wall clock where the rules count whole days, as some have 23 hours."""

@@ -26,15 +26,19 @@ class Experiment:
     description: str | None = None
     outcome_name: str | None = None
     notify: tuple[str, ...] = ()
-    stale_after: float | None = None
 
     @property
     def is_template(self) -> bool:
         return bool(self.sources[0].for_each)
 
     def staleness(self, now: float) -> float:
-        """For how many seconds the source may give nothing new."""
-        return self.stale_after or max(3 * DAY, 3 * self.plan.schedule.interval(now))
+        """For how many seconds the source may give nothing new before people are told."""
+        return self.sources[0].stale_after or max(3 * DAY, 3 * self.plan.schedule.interval(now))
+
+    @cached_property
+    def patience(self) -> tuple[float, ...]:
+        """By outcome: for how long data that stand still may be taken as current, whatever the schedule."""
+        return tuple(source.stale_after or 3 * DAY for source in self.sources)
 
     def member(self, key: tuple[str, ...]) -> str:
         """The name of the experiment with these `for_each` values."""

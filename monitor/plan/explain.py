@@ -4,12 +4,14 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from monitor.plan import holds, ongoing, words
+from monitor.plan import ongoing, words
 from monitor.plan.bars import adopting_loses_less
 from monitor.plan.case import Case, Seen
 from monitor.plan.columns import PRIOR_MATTERS
 from monitor.plan.model import Policy
-from monitor.plan.step import DECISIONS, Reason, Review
+from monitor.plan.reasons import DECISIONS, Reason, abandons
+from monitor.plan.split import planned_shares
+from monitor.plan.step import Review
 from monitor.plan.units import figure, percent, span
 
 
@@ -175,7 +177,7 @@ class Explainer:
             return f"the data are worth {figure(events)} of the {least_events:g} expected events needed"
         if not analysis.varies[self.at]:
             return "the values do not vary yet, so their precision is unknown"
-        if (elapsed := self.review.elapsed[self.at[0]]) < (rules.min_duration or 0):
+        if (elapsed := self.review.intake.elapsed[self.at[0]]) < (rules.min_duration or 0):
             covered, least = (
                 span(length or 0, point.numeric) for length in (max(elapsed, 0), rules.min_duration)
             )
@@ -188,13 +190,13 @@ class Explainer:
         )
 
     def _live(self) -> np.ndarray:
-        return np.array([True, *(self.review.verdict.reasons[self.at[0]] < Reason.inconclusive)])
+        return np.array([True, *~abandons(self.review.verdict.reasons[self.at[0]])])
 
     def _split_mismatch(self) -> str:
         live = self._live()
         counts = np.array([moments[0] for moments in self.seen.snapshots[0].arms])[live]
         found = ", ".join(f"{arm} {figure(n, 6)}" for arm, n in zip(np.array(self.seen.arms)[live], counts))
-        planned = "/".join(f"{100 * part:.3g}" for part in holds.planned_shares(self.policy, live)[live])
+        planned = "/".join(f"{100 * part:.3g}" for part in planned_shares(self.policy, live)[live])
         absent = f" There is no data on {self._absent()}." if self._absent() else ""
         return (
             f"On hold: the arms' sizes ({found}) do not fit the planned split of {planned}.{absent} "
@@ -202,17 +204,20 @@ class Explainer:
         )
 
     def _counts_fell(self) -> str:
-        fell = self.review.fell[self.at[0]] & self._live()[:, np.newaxis]
-        arm, outcome = np.argwhere(fell)[0]
-        total = self.seen.snapshots[outcome].arms[arm][0]
+        intake, index = self.review.intake, self.at[0]
+        arm, outcome, count = np.argwhere(intake.fell[index] & self._live()[:, np.newaxis, np.newaxis])[0]
+        now, before = (
+            figure(values[index, arm, outcome, count], 6) for values in (intake.counts, intake.highest)
+        )
         whose = f" of {self.seen.arms[arm]}" if self.seen.arms else ""
         where = f" in the guardrail {self.policy.guardrails[outcome - 1].label}" if outcome else ""
         return (
-            f"On hold: the total{whose}{where} fell to {figure(total, 6)} from "
-            f"{figure(self.review.highest[self.at[0], arm, outcome], 6)}. "
+            f"On hold: the {'events' if count else 'total'}{whose}{where} fell to {now} from {before}. "
             "Check the source; if the lower count is right, amend the plan to accept it."
         )
 
     def _guardrail_unread(self) -> str:
-        causes = "; ".join(f"{label}: {cause.rstrip('.')}" for label, cause in self.seen.unread.items())
+        labels = [watch.guardrail.label for watch in self.review.guardrails if watch.unread[self.at]]
+        stalled = "it has had no new data for some time, unlike the outcome"
+        causes = "; ".join(f"{label}: {self.seen.unread.get(label, stalled).rstrip('.')}" for label in labels)
         return f"On hold: a guardrail could not be read ({causes}). Nothing is decided until it can be."

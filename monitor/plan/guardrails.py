@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from monitor.evidence import Evidence, Mask
 from monitor.plan.analysis import Analysis
+from monitor.plan.intake import Intake
 from monitor.plan.model import Guardrail, Policy
 
 
@@ -30,15 +31,19 @@ class Watch(NamedTuple):
         )
 
 
-def watch(policy: Policy, guardrail: Guardrail, evidence: Evidence, fell: Mask, detailed: bool) -> Watch:
-    """`fell` is (experiment, arm): where this outcome's own counts are below their highest."""
+def watch(policy: Policy, index: int, evidence: Evidence, intake: Intake, detailed: bool) -> Watch:
+    """`index` is its place among the policy's outcomes."""
+    guardrail, rules = policy.guardrails[index - 1], policy.rules
     analysis = Analysis(guardrail.outcome, evidence, detailed)
-    unread = np.isnan(analysis.treatment.weight)
-    fell = fell[:, :1] | fell[:, 1:]
+    unread = np.isnan(analysis.treatment.weight) | intake.behind[:, index, np.newaxis]
+    arm_fell = np.any(intake.fell[:, :, index], axis=-1)
+    fell = arm_fell[:, :1] | arm_fell[:, 1:]
     # A minimum counted in people says nothing about an exposure in hours, or the other way round.
     same_unit = (guardrail.outcome.type == "poisson") == (policy.outcome.type == "poisson")
-    judged = analysis.passes(policy.rules.min_samples if same_unit else None, policy.rules.min_events) & ~fell
+    # An arm need not vary here: a control with no errors at all must not hide a treatment's.
+    judged = analysis.has_enough(rules.min_samples if same_unit else None, rules.min_events) & ~fell
     probability = analysis.posterior.probability
-    breached = judged & (probability <= (-1 if guardrail.breach is None else guardrail.breach))
-    clear = np.ones_like(judged) if guardrail.clear is None else judged & (probability >= guardrail.clear)
-    return Watch(guardrail, analysis, unread, fell, judged, breached, clear)
+    alarming = probability <= (-1 if guardrail.breach is None else guardrail.breach)
+    # Too little data to abandon an arm may still be enough not to adopt it.
+    clear = ~alarming if guardrail.clear is None else judged & (probability >= guardrail.clear)
+    return Watch(guardrail, analysis, unread, fell, judged, judged & alarming, clear)

@@ -49,7 +49,8 @@ def _score(analysis: Analysis, bar: Array) -> Array:
     if outcome.type == "continuous" or outcome.adjustment:
         # Student's t as a z-score, on the smaller arm's degrees of freedom.
         freedom = analysis.samples - 1
-        return np.sign(score) * np.sqrt((freedom - 0.5) * np.log1p(score**2 / freedom))
+        score = np.sign(score) * np.sqrt((freedom - 0.5) * np.log1p(score**2 / freedom))
+        return score if outcome.has_control else np.fmin(score, _skewed_score(analysis))
     arms = analysis.evidence.arms
     few = analysis.kind.expected_events(arms.mean, arms.n) < _PLENTY
     few = (few[:, 1:] | few[:, :1]) if outcome.has_control else few[:, 1:]
@@ -59,3 +60,14 @@ def _score(analysis: Analysis, bar: Array) -> Array:
         exact = Analysis(replace(outcome, prior=_JEFFREYS[outcome.type]), Evidence(arms[rows]), False)
         score[doubtful] = ndtri(exact.posterior.probability)[doubtful[rows]]
     return score
+
+
+def _skewed_score(analysis: Analysis) -> Array:
+    """For one group's mean between 0 and the threshold; NaN elsewhere.
+
+    A sample that has missed a skewed outcome's tail is low in both mean and spread, and has no control to
+    show it. The likelihood ratio of a gamma model lets the spread at the threshold be larger in proportion.
+    """
+    estimate, se, _ = analysis.effect
+    part = estimate / analysis.threshold
+    return np.where(part < 1, np.abs(estimate) / se * np.sqrt(2 * (part - 1 - np.log(part))), np.nan)

@@ -16,7 +16,7 @@ class Point(NamedTuple):
     numeric: bool  # whether `time` is a plain number
     elapsed: float  # the span that the data cover, so that a stalled source runs no clock down
     waited: float  # the span up to the review itself
-    stalled: float | None = None  # rows with no time had gone stale: what they cover, unless they are new
+    patience: tuple[float, ...] | None = None  # by outcome: after so long with nothing new, it has stalled
 
 
 class Points(NamedTuple):
@@ -28,16 +28,15 @@ class Points(NamedTuple):
     numeric: Mask
     elapsed: Array
     waited: Array
-    stalled: Array | float = np.nan
+    patience: Array | float = np.inf
 
     @classmethod
     def of(cls, points: Sequence[Point]) -> "Points":
-        kind, _, time, numeric, elapsed, waited, stalled = map(np.array, zip(*points))
-        scheduled, backfilled = kind == "scheduled", kind == "backfilled"
-        return cls(scheduled, backfilled, time, numeric, elapsed, waited, stalled.astype(float))
-
-    def given(self, new_data: Mask) -> "Points":
-        return self._replace(elapsed=np.where(new_data | np.isnan(self.stalled), self.elapsed, self.stalled))
+        *columns, patience = zip(*points)
+        kind, _, time, numeric, elapsed, waited = map(np.array, columns)
+        never = [np.inf] * max(len(one or [0]) for one in patience)
+        waits = np.array([one or never for one in patience])
+        return cls(kind == "scheduled", kind == "backfilled", time, numeric, elapsed, waited, waits)
 
 
 @overload

@@ -27,7 +27,7 @@ class Progress:
     memory: dict[str, Any] = field(default_factory=dict)  # the step's
     origin: float | None = None  # where durations run from, once a review has fixed it
     until: float | None = None  # the moment up to which review points are dealt with
-    newest: float | None = None  # the same, for data whose time is a number
+    newest: float | None = None  # the time of the newest row dealt with
     reason: str | None = None  # the latest review's
     elapsed: float = 0.0  # likewise
     told: str = "continue"  # the decision that an ongoing monitor's people last heard of
@@ -43,12 +43,20 @@ class Progress:
     def to_json(self) -> str:
         return orjson.dumps(self).decode()
 
+    @property
+    def dropped(self) -> list[str]:
+        return [arm for arm, gone in zip(self.arms[1:], self.memory.get("dropped", ())) if gone]
+
     def amended(self, plan: Plan, changes: list[str]) -> "Progress":
-        """Streaks and holds start again. Dropped arms stay dropped, unless no other is left."""
-        gone = {arm for arm, dropped in zip(self.arms[1:], self.memory.get("dropped", ())) if dropped}
-        arms = self.arms if plan.open_arms and self.arms[:1] == list(plan.arms) else list(plan.arms)
-        dropped = [arm in gone for arm in arms[1:]]
-        memory: dict[str, Any] = {} if all(dropped) else {"dropped": dropped}
+        """Streaks and holds start again. Dropped arms stay dropped, and data that are old stay old."""
+        gone = self.dropped
+        # Arms that the data once showed by mistake are forgotten; real ones will show again.
+        arms = [*plan.arms, *(arm for arm in gone if plan.open_arms and arm not in plan.arms)]
+        memory: dict[str, Any] = {"dropped": [arm in gone for arm in arms[1:]]} if gone else {}
+        if "last" in self.memory and not any(change.startswith("start") for change in changes):
+            last = dict(zip(self.arms, self.memory["last"]))
+            kept = [last.get(arm, []) for arm in arms] or self.memory["last"]
+            memory |= {"last": [outcomes[:1] for outcomes in kept], "fresh_at": self.memory["fresh_at"][:1]}
         anchor = self.anchor if plan.start_moment is None else plan.start_moment
         if any(change.startswith(_NEW_DATA_KEYS) for change in changes):
             return replace(self, arms=arms, anchor=anchor, memory=memory, origin=None)

@@ -15,8 +15,9 @@ from monitor.plan.columns import DECISION_HISTORY
 from monitor.plan.explain import Explainer
 from monitor.plan.model import Policy
 from monitor.plan.points import Points, utc
+from monitor.plan.reasons import DECISIONS, REASONS, Reason
 from monitor.plan.state import Memory, gather, split_up
-from monitor.plan.step import DECISIONS, REASONS, Reason, Review, step
+from monitor.plan.step import Review, step
 from monitor.plan.timeline import Snapshot, add_up
 
 Row = tuple[Any, ...]
@@ -102,7 +103,7 @@ def _review(batch: list[tuple[Case, Occasion, Seen]], now: float) -> Iterator[Re
     )
     numbers, guardrails = figures.of_decisions(review), figures.of_guardrails(review)
     explainer = Explainer(policy, review)
-    arm_reasons, new_data = review.verdict.reasons.tolist(), review.new_data.tolist()
+    arm_reasons, new_data = review.verdict.reasons.tolist(), np.any(review.intake.changed, axis=1).tolist()
     leads = (
         (review.verdict.reasons - np.nan_to_num(review.analysis.posterior.probability) / 2)
         .argmin(axis=1)
@@ -149,6 +150,8 @@ def _move_on(case: Case, occasion: Occasion, seen: Seen, memory: Memory, reason:
     progress.anchor, progress.origin, progress.elapsed = case.anchor, case.origin, seen.point.elapsed
     if seen.point.numeric:
         progress.newest = occasion.cutoff if occasion.past else case.primary.times[-1]
+    elif case.primary.times:
+        progress.newest = seen.point.time
     if not (seen.point.numeric and occasion.past):
         progress.until = occasion.scheduled_for or occasion.cutoff
 

@@ -23,22 +23,28 @@ def fresh_state(policy: Policy, count: int, treatments: int) -> State:
         "abandon_streak": np.zeros(each, dtype=int),
         "uncounted": np.zeros(each, dtype=bool),  # new data that no scheduled review has seen
         "first_se": np.full(each, np.nan),
-        "highest": np.zeros(totals),
+        "highest": np.zeros((*totals, 2)),  # n and events
         "last": np.zeros((*totals, FIELDS)),
+        "fresh_at": np.full((count, len(policy.outcomes)), np.nan),  # the span elapsed at the last new data
         **(ongoing.fresh_memory(policy, count) if policy.ongoing else {}),
     }
 
 
 def gather(policy: Policy, memories: Sequence[Mapping[str, Any]], treatments: int) -> State:
-    """Missing keys, and arms that are new, start afresh."""
+    """Missing keys, and arms or guardrails that are new, start afresh."""
     state = {}
     for key, fresh in fresh_state(policy, 1, treatments).items():
         blank = fresh[0].tolist()
         kept = [memory.get(key, blank) for memory in memories]
-        if isinstance(blank, list):
-            kept = [row if len(row) == len(blank) else row + blank[len(row) :] for row in kept]
-        state[key] = np.array(kept, dtype=fresh.dtype)
+        try:
+            state[key] = np.array(kept, dtype=fresh.dtype).reshape(len(kept), *fresh.shape[1:])
+        except ValueError:
+            state[key] = np.array([_padded(row, blank) for row in kept], dtype=fresh.dtype)
     return state
+
+
+def _padded(kept: Any, blank: Any) -> Any:
+    return [*map(_padded, kept, blank), *blank[len(kept) :]] if isinstance(blank, list) else kept
 
 
 def split_up(state: State) -> list[Memory]:

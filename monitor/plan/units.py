@@ -38,6 +38,8 @@ def nearest(word: str, known: Collection[str]) -> str:
 def text(value: object) -> str:
     if not isinstance(value, str) or not value.strip():
         raise ValueError("must be text in quotes, and not empty")
+    if "\0" in value:
+        raise ValueError("cannot hold a NUL character")
     return value
 
 
@@ -71,8 +73,8 @@ def number(value: object) -> float:
 
 def whole(least: int) -> Callable[[object], int]:
     def read(value: object) -> int:
-        if number(value) < least or not number(value).is_integer():
-            raise ValueError(f"must be a whole number, {least} or more, not {spelt(value)}")
+        if not least <= number(value) <= 1e15 or not number(value).is_integer():
+            raise ValueError(f"must be a whole number, from {least} to 1e15, not {spelt(value)}")
         return int(number(value))
 
     return read
@@ -189,6 +191,8 @@ def moment(value: object, zone: ZoneInfo) -> Time:
         when = None
     if not isinstance(when, date):
         raise ValueError(f"cannot read {spelt(value)}; write it like 2027-01-04 or 2027-01-04T09:00:00")
+    if not 1000 <= when.year <= 9000:
+        raise ValueError("must lie between the years 1000 and 9000")
     if not isinstance(when, datetime):
         when = datetime.combine(when, time())
     return Time(when.replace(tzinfo=when.tzinfo or zone).timestamp(), numeric=False)

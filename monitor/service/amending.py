@@ -46,6 +46,12 @@ def _amended(head: Head, experiment: Experiment, why: dict[str, Any], reopen: bo
     head.plan_version += 1
     head.is_template = experiment.is_template and head.name == experiment.name
     progress = Progress.from_json(head.progress).amended(experiment.plan, why["changes"])
+    if progress.dropped == list(experiment.plan.arms[1:]) != []:
+        if not reopen:
+            raise UsageError(
+                f"every treatment left in {head.name} was dropped; --reopen would bring them back"
+            )
+        del progress.memory["dropped"]
     adopt(draft, experiment, progress, round(now, 3), why | {"reopened": ended and reopen})
     if ended and not reopen:
         head.due_at = None
@@ -80,8 +86,7 @@ def _ended(
 ) -> Draft:
     progress = Progress.from_json(head.progress)
     arms: list[str | None] = [*progress.arms[1:]] or [None]
-    dropped = [name for name, gone in zip(arms, progress.memory.get("dropped", ())) if gone]
-    live = [name for name in arms if name not in dropped]
+    live = [name for name in arms if name not in progress.dropped]
     if (arm is not None and arm not in live) or (decision == "stop" and arm is None and len(live) > 1):
         raise UsageError(f"say which arm of {head.name} is adopted, with --arm: {', '.join(map(str, live))}")
     draft = Draft(head)

@@ -60,24 +60,40 @@ class Courier:
             log.debug("%s", error)
 
     def _deliver_next(self, name: str, impatient: bool) -> bool:
-        channel = self.settings.channels.get(name)
-        claimed = channel and outbox.claim_message(self._store, name, self.settings.lease, impatient)
-        if not channel or not claimed:
+        """One batch. Returns whether to go on."""
+        channel, lease = self.settings.channels.get(name), self.settings.lease
+        if not channel or not (claimed := outbox.claim_messages(self._store, name, lease, impatient)):
             return False
+        sent, cause, deadline = 0, None, time.monotonic() + lease / 2
         try:
-            channels.send(channel, claimed.message.id, claimed.message.payload)
+            for one in claimed:
+                channels.send(channel, one.message.id, one.message.payload)
+                sent += 1
+                if self._closing or time.monotonic() > deadline:
+                    break
         except Exception as error:
             cause = str(error) if isinstance(error, channels.DeliveryError) else type(error).__name__
-            if not self._failures[name]:
-                log.warning("channel %s: %s; its messages are kept and tried again", name, cause)
-            self._rest_until[name] = time.monotonic() + _back_off(self._failures[name])
-            self._failures[name] += 1
-            outbox.put_back(self._store, claimed, cause, _back_off(claimed.attempts))
-            return False
-        if self._failures.pop(name, 0):
-            log.info("channel %s works again", name)
-        outbox.delivered(self._store, claimed)
-        return True
+        self._note(name, cause)
+        outbox.settle(self._store, claimed, sent, cause, _back_off(claimed[sent].attempts) if cause else 0)
+        return cause is None
+
+    def _note(self, name: str, cause: str | None) -> None:
+        if cause is None:
+            if self._failures.pop(name, 0):
+                log.info("channel %s works again", name)
+            return
+        if not self._failures[name]:
+            log.warning("channel %s: %s; its messages are kept and tried again", name, cause)
+        self._rest_until[name] = time.monotonic() + _back_off(self._failures[name])
+        self._failures[name] += 1
+
+    def warn_of_stranded_mail(self) -> None:
+        for name in {backlog.channel for backlog in outbox.backlog(self._store)} - set(
+            self.settings.channels
+        ):
+            log.warning(
+                "messages wait for the channel %s, which this config lacks; put it back to send them", name
+            )
 
 
 def _back_off(failures: int) -> float:

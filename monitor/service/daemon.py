@@ -49,6 +49,7 @@ class Daemon:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._stop)
         self.store.upgrade()
+        self._courier.warn_of_stranded_mail()
         return self._dispatcher.configure(self.config)
 
     def _stop(self, number: int, _: object) -> None:

@@ -57,12 +57,14 @@ def changed_plan(name: str, changes: Sequence[str]) -> str:
     )
 
 
-def new_draft(experiment: Experiment, name: str, now: float, anchor: float | None = None) -> Draft:
-    """Registers an experiment, or a member of a template, when written."""
+def new_draft(experiment: Experiment, name: str, now: float, template: Head | None = None) -> Draft:
+    """Registers an experiment when written. A member takes its template's version and schedule."""
     draft = Draft(Head(name, is_template=experiment.is_template and name == experiment.name))
     _describe(draft.head, experiment)
-    registered = float(math.floor(now))
-    adopt(draft, experiment, Progress.begin(experiment.plan, anchor or registered), registered, {})
+    anchor = registered = float(math.floor(now))
+    if template:
+        draft.head.plan_version, anchor = template.plan_version, Progress.from_json(template.progress).anchor
+    adopt(draft, experiment, Progress.begin(experiment.plan, anchor), registered, {})
     return draft
 
 
@@ -76,7 +78,9 @@ def adopt(draft: Draft, experiment: Experiment, progress: Progress, now: float, 
     """Put the config's plan in force, with its first review at once or at its start."""
     head = draft.head
     head.plan, head.progress = experiment.digest, progress.to_json()
-    head.plan_from = head.due_at = head.new_data_at = max(now, experiment.plan.start_moment or now)
+    head.plan_from = head.due_at = max(now, experiment.plan.start_moment or now)
+    if not head.reviews:
+        head.new_data_at = head.plan_from
     draft.plans[experiment.digest] = experiment.text
     draft.log(
         "plan",

@@ -43,7 +43,7 @@ class Task:
     name: str
     head: Head | None  # None for a member that the pull has just found
     readings: Readings  # empty where there is nothing to review
-    anchor: float | None = None  # a new member's schedule runs with its template's
+    template: Head | None = None  # a new member's
     quiet: bool = False  # whether the template reports the failure for all its members
     company: int = SITTING  # the most tasks that it may share a sitting with, itself included
 
@@ -66,11 +66,10 @@ def tasks_of(job: Job, store: Store) -> Iterator[Task]:
     if template and found:
         with store.read() as reader:
             known = {row[0] for row in reader.head_columns(["name"], found)}
-        anchor = Progress.from_json(template.progress).anchor
         for name, readings in found.items():
             wanted = job.by_hand is None or name in job.by_hand or experiment.name in job.by_hand
             if name not in known:
-                yield Task(job, name, None, readings if wanted else [], anchor)
+                yield Task(job, name, None, readings if wanted else [], template)
 
 
 class Sitting:
@@ -103,24 +102,21 @@ class Sitting:
     def _prepare(self, task: Task) -> int:
         """Put a task on the agenda, or deal with it here. Returns the number of its reviews."""
         job, experiment = task.job, task.job.experiment
-        draft = Draft(task.head) if task.head else new_draft(experiment, task.name, job.started, task.anchor)
+        draft = (
+            Draft(task.head) if task.head else new_draft(experiment, task.name, job.started, task.template)
+        )
         self.drafts.append(draft)
         head = draft.head
         plan = self._plans.in_force(experiment, head.plan)
         case = Case(
-            head.name,
-            experiment,
-            plan,
-            head.plan_version,
-            head.reviews,
-            Progress.from_json(head.progress),
-            head.new_data_at,
+            head.name, experiment, plan, head.plan_version, head.reviews, Progress.from_json(head.progress)
         )
         point = None if job.by_hand is not None else _point(head, plan, case.progress.anchor, job.started)
         current = Occasion("manual" if point is None else "scheduled", point, job.finished, past=False)
         if not task.readings or self._already_logged(head, point):
-            if task.head:
+            if head.is_template:
                 head.new_data_at = self._now
+            if task.head:
                 self._succeeded(task, draft, case)
             return 0
         try:

@@ -16,8 +16,9 @@ from monitor.plan.experiment import digest, resolved
 from monitor.plan.model import Policy
 from monitor.plan.points import Point
 from monitor.plan.progress import Progress
+from monitor.plan.reasons import DECISIONS, REASONS
 from monitor.plan.reviews import decide
-from monitor.plan.step import DECISIONS, METHOD, REASONS
+from monitor.plan.step import METHOD
 from monitor.plan.timeline import Snapshot
 from monitor.store import Reader
 from monitor.store.draft import Entry, Head

@@ -1,9 +1,10 @@
 """Opening the store on SQLite or Postgres, and bringing its schema up to date."""
 
 import sqlite3
+import threading
 import time
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,8 @@ class Database:
         self._patience = patience
         self._file = Path(str(url.database))
         self._inode: int | None = None
+        # SQLite makes a waiting writer sleep and poll, which a busy one can starve; our threads queue instead.
+        self._turn = threading.Lock() if self.is_sqlite else nullcontext()
         # Without these a server that vanishes in silence would hang us for minutes.
         network = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
         self.engine = create_engine(
@@ -87,7 +90,7 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        with self._connection() as connection:
+        with self._turn, self._connection() as connection:
             # On SQLite, a read that later turns into a write would fail rather than wait.
             connection.exec_driver_sql(
                 "BEGIN IMMEDIATE"

@@ -1,6 +1,6 @@
 """Notifications on their way out. A row is deleted only once its channel has taken it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, delete, exists, func, select, update
@@ -9,6 +9,7 @@ from monitor.store.database import Database
 from monitor.store.draft import Message
 from monitor.store.schema import messages
 
+_BATCH = 50
 _FAR = 3_600  # seconds; nothing waits this long unless the clock was put back
 
 
@@ -36,43 +37,42 @@ def channels_with_mail(database: Database, channels: Collection[str]) -> list[st
         ]
 
 
-def claim_message(database: Database, channel: str, lease: float, impatient: bool) -> Claimed | None:
-    """The channel's oldest message that is ready, each experiment's in order. `impatient` skips back-off."""
+def claim_messages(database: Database, channel: str, lease: float, impatient: bool) -> list[Claimed]:
+    """The channel's oldest messages that are ready, each experiment's in order. `impatient` skips back-off."""
     queue, earlier = messages.alias(), messages.alias()
     overtakes = exists().where(
         earlier.c.channel == channel,
         earlier.c.experiment == queue.c.experiment,
         earlier.c.position < queue.c.position,
     )
-    ready = select(queue.c.position).where(
-        queue.c.channel == channel, _passed(database, queue.c.lease_until), ~overtakes
-    )
+    free = _passed(database, queue.c.lease_until)
+    ready = select(queue.c.position).where(queue.c.channel == channel, free, ~overtakes)
     if not impatient:
         ready = ready.where(_passed(database, queue.c.retry_at))
-    first = ready.order_by(queue.c.position).limit(1).with_for_update(skip_locked=True).scalar_subquery()
+    oldest = ready.order_by(queue.c.position).limit(_BATCH).with_for_update(skip_locked=True)
     statement = (
-        update(messages).where(messages.c.position == first).values(lease_until=database.clock + lease)
+        update(messages).where(messages.c.position.in_(oldest)).values(lease_until=database.clock + lease)
     )
     columns = (messages.c[name] for name in ("position", "attempts", *Message._fields))
     with database.writing() as connection:
-        row = connection.execute(statement.returning(*columns)).first()
-    return None if row is None else Claimed(row[0], row[1], Message(*row[2:]))
+        rows = connection.execute(statement.returning(*columns)).all()
+    return sorted(Claimed(row[0], row[1], Message(*row[2:])) for row in rows)
 
 
-def delivered(database: Database, claimed: Claimed) -> None:
+def settle(
+    database: Database, claimed: Sequence[Claimed], sent: int, error: str | None, delay: float
+) -> None:
+    """The first `sent` were delivered, and with an `error` the next was refused. The rest were not tried."""
     with database.writing() as connection:
-        connection.execute(delete(messages).where(_is(claimed)))
-
-
-def put_back(database: Database, claimed: Claimed, error: str, delay: float) -> None:
-    changes = {
-        "attempts": claimed.attempts + 1,
-        "retry_at": database.clock + delay,
-        "lease_until": 0,
-        "error": error,
-    }
-    with database.writing() as connection:
-        connection.execute(update(messages).where(_is(claimed)).values(changes))
+        connection.execute(delete(messages).where(_are(claimed[:sent])))
+        connection.execute(update(messages).where(_are(claimed[sent:])).values(lease_until=0))
+        if error:
+            failure = {
+                "attempts": messages.c.attempts + 1,
+                "retry_at": database.clock + delay,
+                "error": error,
+            }
+            connection.execute(update(messages).where(_are([claimed[sent]])).values(failure))
 
 
 def backlog(database: Database) -> list[Backlog]:
@@ -82,13 +82,12 @@ def backlog(database: Database) -> list[Backlog]:
         return [Backlog(*row) for row in connection.execute(query)]
 
 
-def _is(claimed: Claimed) -> ColumnElement[bool]:
+def _are(claimed: Sequence[Claimed]) -> ColumnElement[bool]:
     # SQLite reuses a deleted row's position, and a sender that froze may come back long after.
-    message = claimed.message
     return (
-        (messages.c.position == claimed.position)
-        & (messages.c.id == message.id)
-        & (messages.c.channel == message.channel)
+        messages.c.position.in_([one.position for one in claimed])
+        & messages.c.id.in_([one.message.id for one in claimed])
+        & messages.c.channel.in_({one.message.channel for one in claimed})
     )
 
 

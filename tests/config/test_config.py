@@ -65,6 +65,11 @@ def test_every_mistake_is_listed_at_once_with_its_place_and_a_fix(project):
         ),
         ({"rules": {"stop": None}}, "rules.stop: is missing"),
         ({"rules": {"stop": {"probability": 0.05}}}, "0.95 may be meant"),
+        ({"rules": {"abandon": {"probability": 0.9}}}, "0.1 may be meant"),
+        ({"rules": {"max_samples": 1e308}}, "1e15"),
+        ({"start": "9999-12-31"}, "years"),
+        ({"description": "a\0b"}, "NUL"),
+        ({"source": {"file": "postgresql://u:password@/db"}}, "not a URL"),
         ({"rules": {"abandon": {"chance_to_stop": 0.05}}}, "max_samples"),
         ({"rules": {"min_duration": "3M"}}, "minutes"),
         ({"rules": {"min_duration": "7d", "max_duration": 30}}, "plain number"),
@@ -153,6 +158,24 @@ def test_the_environment_overrides_the_file(project, monkeypatch):
         "123456",
         5,
     )
+
+
+def test_a_channels_url_and_secret_may_come_from_different_places(project, monkeypatch):
+    project.settings = {
+        "notify": {"a": "http://127.0.0.1/a", "b": {"url": "http://127.0.0.1/", "secret": "YmJi"}}
+    }
+    project.declare()
+    monkeypatch.setenv("MONITOR_NOTIFY__A__SECRET", "YWFh")
+    monkeypatch.setenv("MONITOR_NOTIFY__B", "http://127.0.0.1/b")
+    channels = load_config(project.config).settings.channels.values()
+    assert [(channel.url[-1], channel.secret) for channel in channels] == [("a", "YWFh"), ("b", "YmJi")]
+
+
+@pytest.mark.parametrize("variable", ["MONITOR_STORE_URL", "MONITOR_CONNECTION__W"])
+def test_a_mistyped_variable_is_not_ignored(project, monkeypatch, variable):
+    project.declare()
+    monkeypatch.setenv(variable, "sqlite:///other.db")
+    assert problems(project)[0].startswith(variable)
 
 
 def test_a_bom_and_windows_line_ends_are_read(project):

@@ -112,7 +112,8 @@ def test_a_breach_abandons_despite_the_split_and_the_minimum_duration(project):
         ({"clear": 0.95}, [(10, 1000), (14, 1000)], "guardrail_unclear"),
         ({"clear": 0.95}, [(10, 1000), (5, 1000)], "stop_rule"),
         ({"breach": False}, [(10, 1000), (400, 1000)], "stop_rule"),
-        ({}, [(0, 20), (15, 20)], "stop_rule"),  # its own gates are not passed
+        ({}, [(0, 20), (15, 20)], "guardrail_unclear"),  # too few to abandon on, but not to adopt on
+        ({}, [(0, 20), (0, 20)], "stop_rule"),
         ({}, [(10, 1000)], "guardrail_unread"),
         ({}, [(10, 1000), ("", 1000)], "guardrail_unread"),
         ({}, None, "guardrail_unread"),
@@ -170,3 +171,49 @@ def test_estimates_that_disagree_widen_the_standard_error(project):
     project.rows("estimate,se", (1, 1), (9, 1), (2, 1), (12, 1))
     (row,) = project.review()
     assert (row["effect"], row["posterior_sd"]) == approx((6, np.std([1, 9, 2, 12], ddof=1) / 2))
+
+
+def test_a_control_with_no_errors_at_all_does_not_hide_a_treatments(project):
+    project.declare(guardrails={"errors": CRASHES | {"type": "continuous", "threshold": 0.1}})
+    project.counts((90, 1000), (130, 1000))
+    project.rows("arm,n,mean,sd", ("A", 1000, 0, 0), ("B", 1000, 2, 1), name="crashes.csv")
+    assert project.review()[0]["reason"] == "guardrail"
+
+
+def test_a_guardrail_with_no_times_that_stands_still_is_unread(project):
+    project.declare(guardrails={"crashes": CRASHES}, rules={"min_samples": 5000})
+    project.counts((0, 20), (0, 20), name="crashes.csv")
+    reasons = []
+    for day in range(1, 6):
+        project.counts((90 * day, 1000 * day), (130 * day, 1000 * day))
+        reasons.append(project.next_day()["reason"])
+    assert reasons == ["too_early"] * 4 + ["guardrail_unread"]  # the first was at 08:00, the rest at midnight
+    assert project.run("verify").status == 0
+
+
+def test_events_that_all_but_vanish_are_a_hold(project):
+    project.declare(rules={"abandon": {"probability": 0.1}})
+    project.counts((100, 1000), (105, 1000))
+    project.review()
+    project.counts((200, 2000), (0, 2000))
+    assert "the events of B fell to 0 from 105" in project.review()[0]["explanation"]
+
+
+def test_only_reopen_brings_a_dropped_arm_back(project):
+    project.declare(**THREE)
+    project.counts((100, 1000), (50, 1000), (105, 1000))
+    project.review()
+    project.declare(rules=THREE["rules"])
+    project.counts((200, 2000), (200, 2000))
+    assert project.run("amend", "x", "--reason", "C is gone").status == 2
+    assert project.run("amend", "x", "--reason", "C is gone", "--reopen").status == 0
+    assert by_arm(project.review()) == {"B": "continue"}
+
+
+def test_an_amendment_forgets_an_arm_that_the_data_showed_by_mistake(project):
+    project.declare(arms=None, control="A")
+    project.counts((100, 1000), (105, 1000), (0, 1))
+    assert project.review()[0]["reason"] == "split_mismatch"
+    project.counts((100, 1000), (105, 1001))
+    project.run("amend", "x", "--reason", "a typing error")
+    assert [row["reason"] for row in project.review()] == ["collecting"]

@@ -167,3 +167,61 @@ def test_durations_must_be_on_the_datas_scale(project, time, duration):
     project.declare(source={"rows": "cumulative"}, rules={"min_duration": duration})
     project.rows("time,arm,events,n", (time, "A", 90, 1000), (time, "B", 130, 1000))
     assert project.next_day(status=1) is None
+
+
+@pytest.mark.parametrize(("treated", "rules"), [(22, {"min_duration": "7d"}), (11, {"max_duration": "7d"})])
+def test_totals_repeated_under_new_dates_run_no_clock_down(project, treated, rules):
+    project.declare(source={"rows": "cumulative"}, rules=rules)
+    days = [f"2027-01-{day}" for day in range(15, 26)]
+    project.rows(
+        "time,arm,events,n", *((day, *arm, 100) for day in days for arm in (("A", 10), ("B", treated)))
+    )
+    assert {project.next_day()["decision"] for _ in range(9)} == {"continue"}
+
+
+def test_an_amendment_does_not_make_old_data_new(project):
+    project.declare(rules={"min_duration": "4d"})
+    project.counts((90, 1000), (130, 1000))
+    for _ in range(6):
+        project.next_day()
+    project.declare(
+        schedule="0 5 * * *",
+        rules={"min_duration": "4d"},
+        guardrails={"g": {"type": "binary", "threshold": 0}},
+    )
+    project.run("amend", "x", "--reason", "earlier")
+    assert (project.next_day()["reason"], project.json("status")[0]["state"]) == ("too_early", "stale")
+
+
+def test_a_stray_old_row_and_totals_from_before_the_start_decide_nothing(project):
+    project.declare(source={"rows": "periods"}, rules={"max_duration": "28d"})
+    project.rows("time,arm,events,n", ("1970-01-01", "A", 0, 1), *DAILY[:2])
+    assert "1970-01-01" in project.run("review", "x").err
+    project.declare(source={"rows": "cumulative"}, start=date(2027, 1, 12))
+    project.rows("time,arm,events,n", ("2027-01-10", "A", 90, 1000), ("2027-01-10", "B", 130, 1000))
+    assert project.next_day(status=1) is None
+
+
+def test_a_missed_point_at_which_the_rule_failed_breaks_a_streak(project):
+    project.declare(source={"rows": "cumulative"}, rules={"confirm": 2})
+    treated = {15: 130, 17: 180, 19: 360}
+    rows = [
+        (f"2027-01-{day}", arm, e, 500 * (day - 13))
+        for day in treated
+        for arm, e in (("A", 45 * (day - 13)), ("B", treated[day]))
+    ]
+    project.rows("time,arm,events,n", *rows)
+    project.next_day()
+    project.now += 3 * 86_400
+    project.next_day()
+    assert [row["reason"] for row in project.json("history")] == ["confirming", "collecting", "confirming"]
+
+
+def test_back_fill_never_goes_behind_a_day_that_was_read_in_part(project):
+    project.declare(schedule="0 9 * * *", source={"rows": "periods"}, rules={"min_samples": 99_999})
+    project.rows("time,arm,events,n", *DAILY)
+    project.now = datetime(2027, 1, 11, 8, tzinfo=UTC).timestamp()
+    project.next_day()
+    project.now += 2 * 86_400
+    project.next_day()
+    assert {row["reason"] for row in project.json("history")} == {"too_early"}

@@ -158,6 +158,7 @@ def test_a_template_registers_members_as_they_appear_and_freezes_with_them(on_bo
         ("x/a b", 1),
     ]
     assert [row["experiment"] for row in on_both.json("review", "x/a b")] == ["x/a b"]
+    assert on_both.json("history", "x/a b")[0]["plan_version"] == 2
     assert on_both.run("review", "x/008").status == 2
 
 

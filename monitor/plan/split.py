@@ -1,4 +1,4 @@
-"""Signs that the data are broken, so that no rule should be trusted on them."""
+"""Whether the arms' sizes fit the plan. If not, assignment or logging is broken, and so is any result."""
 
 import numpy as np
 from scipy.special import chdtrc
@@ -25,8 +25,3 @@ def split_is_off(policy: Policy, n: Array, live: Mask) -> Mask:
     surprising = chdtrc(np.maximum(live.sum(axis=1) - 1, 1), chi_square) < SURPRISE
     off: Mask = surprising & (np.abs(gap).max(axis=1) > policy.rules.split_tolerance + 1e-15)
     return off
-
-
-def counts_fell(n: Array, highest: Array) -> Mask:
-    # An exposure is a sum of floats, whose last digits may differ from pull to pull.
-    return n < highest * (1 - 1e-12)
