@@ -90,3 +90,23 @@ def test_always_valid_rejects_just_where_the_mixed_likelihood_ratio_passes_twent
 @pytest.mark.parametrize("name", NULLS)
 def test_always_valid_holds_its_level(name):
     assert 0 < false_stops(NULLS[name], looks=150, runs=1_000) <= 0.05
+
+
+# Against 1.5, the last look expects a score of 3.3 at a bar of 2.8, which is a power of about 0.7.
+@pytest.mark.parametrize(("threshold", "least", "most"), [(1.0, 0.0, 0.05), (1.5, 0.7, 1.0)])
+def test_always_valid_is_not_fooled_by_one_skewed_group(threshold, least, most):
+    random, looks = np.random.default_rng(6), np.arange(1, 41) * 100
+    costs = random.lognormal(np.log(20) - 0.5, 1, (500, 4_000)) * (
+        random.random((500, 4_000)) < 0.05
+    )  # mean 1
+    outcome, rules = (
+        Outcome("continuous", "level", threshold, higher=False),
+        Rules(StopRule(always_valid=0.05)),
+    )
+    rejected, first_se = np.zeros((500, 1), dtype=bool), np.nan
+    for n in looks:
+        group = Moments.of(n=n, mean=costs[:, :n].mean(axis=1), m2=n * costs[:, :n].var(axis=1)).values
+        analysis = Analysis(outcome, Evidence(Moments(np.stack([0 * group, group], axis=1))))
+        first_se = np.where(np.isnan(first_se), analysis.effect.se, first_se)
+        rejected |= always_valid_rejects(rules, analysis, first_se)
+    assert least <= rejected.mean() <= most
