@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from monitor.design.sampling import Poisson
 from monitor.design.scenario import Rates, Scenario
 from monitor.evidence import Array, Moments
-from monitor.plan.step import Reason
+from monitor.plan.reasons import Reason
 
 _REACH = 5.0  # SDs of each count that are followed
 _ENDINGS = (Reason.stop_rule, Reason.abandon_rule, Reason.inconclusive)

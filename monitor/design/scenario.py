@@ -17,8 +17,9 @@ from monitor.plan.cutoffs import lead_of
 from monitor.plan.effects import slope_of_scale
 from monitor.plan.model import AbandonRule, Outcome, Plan, Policy, Rules, StopRule
 from monitor.plan.points import Points
+from monitor.plan.reasons import Reason
 from monitor.plan.state import fresh_state
-from monitor.plan.step import Reason, step
+from monitor.plan.step import step
 from monitor.plan.units import DAY
 
 ASSUMED_REVIEWS = 30  # or as many days, if reviews come more often

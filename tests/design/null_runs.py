@@ -7,8 +7,9 @@ import numpy as np
 from monitor.evidence import Evidence, Moments
 from monitor.plan.model import ConjugatePrior, NormalPrior, Outcome, Policy, Rules, StopRule
 from monitor.plan.points import Point, Points
+from monitor.plan.reasons import Reason
 from monitor.plan.state import fresh_state
-from monitor.plan.step import Reason, step
+from monitor.plan.step import step
 
 
 class Null(NamedTuple):

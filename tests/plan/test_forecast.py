@@ -8,8 +8,9 @@ from monitor.evidence import Evidence, Moments
 from monitor.plan.forecast import forecast
 from monitor.plan.model import AbandonRule, NormalPrior, Outcome, Policy, Rules, StopRule
 from monitor.plan.points import Point, Points
+from monitor.plan.reasons import Reason
 from monitor.plan.state import fresh_state
-from monitor.plan.step import Reason, step
+from monitor.plan.step import step
 
 
 def policy(stop=0.95, abandon=None, higher=True, prior=None, **rules):
