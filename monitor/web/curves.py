@@ -10,7 +10,7 @@ from monitor.plan import words
 from monitor.plan.model import ConjugatePrior, Outcome
 from monitor.web.drawing import Chart, Layer, effect_axis, layer
 
-STEPS = 120
+STEPS = 240  # half as many where there are several curves
 REACH = 5.0  # standard deviations each way
 FAINT = 1e-3  # of the peak; the tails beyond are left out
 
@@ -27,10 +27,10 @@ class Curve(NamedTuple):
 def curves_of(outcome: Outcome, beyond: Beyond, mean: Array, sd: Array) -> list[Curve | None]:
     """One for each mean and SD; None where there is no posterior, or it is too narrow for floats to draw."""
     least, most = _possible(outcome)
-    axis = effect_axis(outcome)
+    axis, steps = effect_axis(outcome), STEPS if len(mean) < 3 else STEPS // 2
     with np.errstate(all="ignore"):
         edges = np.linspace(
-            np.maximum(mean - REACH * sd, least), np.minimum(mean + REACH * sd, most), STEPS + 1
+            np.maximum(mean - REACH * sd, least), np.minimum(mean + REACH * sd, most), steps + 1
         )
         along = edges if axis.log else outcome.scale.to_natural(edges) * axis.factor
         height = np.abs(np.diff(beyond(edges), axis=0)) / np.diff(along, axis=0)

@@ -33,7 +33,8 @@ def address(folder):
 
 
 @pytest.fixture(scope="module")
-def browser():
+def tab():
+    """One for all the tests, so that Plotly is compiled once; and a list of what went wrong in it."""
     if not shutil.which("chromium"):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
     from playwright.sync_api import sync_playwright
@@ -42,19 +43,20 @@ def browser():
         chromium = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=world.CHROMIUM_ARGUMENTS
         )
-        yield chromium.new_context()  # one for all, so that scripts are cached
+        page, trouble, ours = chromium.new_page(), [], ("http://127.0.0.1:", "file:", "data:")
+        page.on("console", lambda message: trouble.append(message.text))
+        page.on("pageerror", lambda error: trouble.append(error))
+        page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
+        page.on("request", lambda request: request.url.startswith(ours) or trouble.append(request.url))
+        yield page, trouble
 
 
 @pytest.fixture
-def page(browser):
+def page(tab):
     """Fails its test on any console message, script error, dialog or request to another host."""
-    page, trouble = browser.new_page(), []
-    page.set_default_timeout(15_000)
-    page.on("console", lambda message: trouble.append(message.text))
-    page.on("pageerror", trouble.append)
-    page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
-    ours = ("http://127.0.0.1:", "file:", "data:")
-    page.on("request", lambda request: request.url.startswith(ours) or trouble.append(request.url))
+    page, trouble = tab
+    trouble.clear()
+    page.set_viewport_size({"width": 1280, "height": 800})
+    page.emulate_media(color_scheme="light")
     yield page
-    page.close()
     assert trouble == []

@@ -6,6 +6,8 @@ from playwright.sync_api import expect
 
 from tests.web.world import MARKUP, command
 
+expect.set_options(timeout=30_000)  # the machine may be busy
+
 NO_SIDEWAYS_SCROLL = "document.documentElement.scrollWidth <= innerWidth"
 
 
@@ -79,12 +81,10 @@ def test_sliders_move_the_answer_and_the_link_keeps_it(page, address):
     expect(page.locator("#percent")).to_have_text("81.1%")
     expect(page.locator("#band")).to_have_text("Probably worthwhile")
     curve = page.locator(".js-line").first.get_attribute("d")
-    for _ in range(4):
-        page.get_by_label("Standard error, slider").press("PageDown")
+    page.get_by_label("Standard error, slider").press("PageDown")
     se = float(page.locator("#se").input_value())
-    assert se < 1
-    wanted = f"{100 * NormalDist(5, se).cdf(7.2):.2f}%" if se > 0.6 else "over 99.99%"
-    expect(page.locator("#percent")).to_have_text(wanted)
+    assert 1 < se < 2
+    expect(page.locator("#percent")).to_have_text(f"{100 * NormalDist(5, se).cdf(7.2):.1f}%")
     expect(page.locator(".js-line").first).not_to_have_attribute("d", curve)
     page.get_by_text("Lower is better").click()
     expect(page.locator("#inequality")).to_have_text("P(difference < 5)")

@@ -7,6 +7,7 @@ from contextlib import closing
 import orjson
 import pytest
 
+from monitor.store.charts import landmarks
 from monitor.web.app import create_app
 from monitor.web.rendering import link
 from tests.web.world import CONFIG, MARKUP, command, edit, site_in, write_data
@@ -86,7 +87,7 @@ def test_older_leads_through_the_whole_history(client):
     seen, path = [], ["/experiments/fading"]
     while path:
         page = client.get(path[0]).text
-        seen += map(int, re.findall(r'"number muted">(\d+)', page))
+        seen += map(int, re.findall(r'"number muted minor">(\d+)', page))
         path = re.findall(r'rel="next" href="(.*?)#', page)
     assert seen == list(range(45, 0, -1))
 
@@ -131,7 +132,7 @@ def test_a_bad_request_is_told_why(client, path, status, cause):
     assert response.status_code == status and cause in response.json["error"]
 
 
-def test_pages_work_on_postgres(tmp_path, postgres_url, client):
+def test_pages_work_on_postgres(tmp_path, postgres_url, client, folder):
     write_data(tmp_path)
     (tmp_path / "config.toml").write_text(f'store = {{ url = "{postgres_url}" }}\n{CONFIG}')
     command(tmp_path, "run", "--once")
@@ -140,6 +141,10 @@ def test_pages_work_on_postgres(tmp_path, postgres_url, client):
     for name in ("fading", "churn", "twenty"):
         assert "History" in text(other.get(f"/experiments/{name}"))
         assert other.get(f"/api/charts/{name}").json == client.get(f"/api/charts/{name}").json
+    on_postgres, on_sqlite = (
+        sorted(landmarks(site_in(one).store, "fading", 1, 45)) for one in (tmp_path, folder)
+    )
+    assert on_postgres == on_sqlite != []
 
 
 def test_figures_keep_the_units_of_the_plan_that_they_were_made_under(own_folder):

@@ -17,6 +17,7 @@ const SCALES = {
 };
 
 const tracks = new Map(); // by slider: its ends, on its scale
+let offsets = {}; // of the interval's ends from a sliding estimate, kept so that rounding does not add up
 let latest = null;
 let asking = false;
 let askAgain = false;
@@ -84,8 +85,8 @@ function slide(slider) {
   slider.setAttribute("aria-valuetext", fields[name].value);
   if (name !== "estimate" || !fields.lower.matches(":enabled")) return;
   for (const end of ["lower", "upper"]) { // an estimate takes its interval with it
-    along[end] ??= at(end) - before;
-    write(end, at(name) + along[end], along);
+    offsets[end] ??= at(end) - before;
+    write(end, at(name) + offsets[end], along);
   }
 }
 
@@ -151,6 +152,7 @@ form.addEventListener("input", ({ target }) => {
     measured = family();
     for (const [name, value] of Object.entries(COUNT_EXAMPLES[measured])) fields[name].value = value;
   }
+  if (target.dataset.for !== "estimate") offsets = {};
   if (tracks.has(target)) {
     heldRange = latest?.shown.chart.x.range;
     slide(target);
