@@ -65,7 +65,8 @@ def replay():
 
 def multiply_reviews(project, times):
     """Copies each experiment's one review, in the order in which a daemon would have written them."""
-    numbers = f"WITH RECURSIVE steps(step) AS (SELECT 1 UNION ALL SELECT step + 1 FROM steps WHERE step < {times - 1})"
+    steps = f"SELECT 1 UNION ALL SELECT step + 1 FROM steps WHERE step < {times - 1}"
+    numbers = f"WITH RECURSIVE steps(step) AS ({steps})"
     for table, counter, first in ((schema.decisions, "review", 1), (schema.log, "sequence", 2)):
         names = ", ".join(f'"{column.name}"' for column in table.c)
         copies = names.replace(f'"{counter}"', f"{counter} + step")

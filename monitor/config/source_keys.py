@@ -34,8 +34,8 @@ def _path(value: object) -> str:
     path = units.text(value)
     if re.search(r"[\0-\x1f]", path):
         raise ValueError("holds a control character; write a path with backslashes in 'single quotes'")
-    if re.match(r"https?://", path):
-        raise ValueError("is an address; give it as `url`")
+    if "://" in path:  # a failure would quote it, password and all
+        raise ValueError("is a path, not a URL; give an address as `url`, and a database as a `connection`")
     return path
 
 

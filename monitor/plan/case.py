@@ -84,7 +84,8 @@ class Case:
         numeric = bool(timeline.times) and timeline.series.numeric
         if self.plan.numeric not in (None, numeric):
             raise DataError(
-                "the data's time is a plain number, so `start` and durations must be numbers on that scale"
+                "the data's time is a plain number, so `start` and durations must be numbers on that scale; "
+                "if the numbers stand for dates, set `time_format`"
                 if numeric
                 else '`start` or a duration is a plain number, unlike the data\'s time; write it like "7d"'
             )

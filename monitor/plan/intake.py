@@ -51,4 +51,5 @@ def _moved(totals: Array, last: Array) -> Mask:
     """By more than rounding error. A mean near 0 has that relative to the spread."""
     slack = np.abs(last) * (1e-12, 1e-9, 1e-12, 1e-9, 1e-12, 1e-9, 1e-9)
     slack[..., 2:5:2] += 1e-12 * np.sqrt(np.abs(last[..., 3:6:2]) / np.maximum(last[..., 1:2], 1))
-    return np.any(np.abs(totals - last) > slack, axis=-1)
+    moved: Mask = np.any(np.abs(totals - last) > slack, axis=-1)
+    return moved

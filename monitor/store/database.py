@@ -61,7 +61,7 @@ class Database:
         self._patience = patience
         self._file = Path(str(url.database))
         self._inode: int | None = None
-        # SQLite makes a waiting writer sleep and poll, which a busy one can starve; our threads queue instead.
+        # SQLite has a waiting writer sleep and poll, which a busy one can starve. Our threads queue.
         self._turn = threading.Lock() if self.is_sqlite else nullcontext()
         # Without these a server that vanishes in silence would hang us for minutes.
         network = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 30_000}

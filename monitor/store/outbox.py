@@ -38,7 +38,7 @@ def channels_with_mail(database: Database, channels: Collection[str]) -> list[st
 
 
 def claim_messages(database: Database, channel: str, lease: float, impatient: bool) -> list[Claimed]:
-    """The channel's oldest messages that are ready, each experiment's in order. `impatient` skips back-off."""
+    """The oldest messages that are ready, each experiment's in order. `impatient` skips back-off."""
     queue, earlier = messages.alias(), messages.alias()
     overtakes = exists().where(
         earlier.c.channel == channel,

@@ -1,4 +1,4 @@
-"""Slow answers by adaptive quadrature over SciPy's distribution functions, sharing no code with the product."""
+"""Slow answers by adaptive quadrature, sharing no code with the product."""
 
 import warnings
 
