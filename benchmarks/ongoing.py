@@ -12,8 +12,9 @@ from monitor.evidence import Evidence, Moments
 from monitor.plan.model import AbandonRule, Outcome, Policy, Rules, StopRule
 from monitor.plan.outcomes import TYPES
 from monitor.plan.points import Points
+from monitor.plan.reasons import Reason
 from monitor.plan.state import fresh_state
-from monitor.plan.step import Reason, step
+from monitor.plan.step import step
 
 
 class History(NamedTuple):

@@ -34,7 +34,7 @@ columns = {{ time = "day", arm = "variant", n = "visitors", events = "sign_ups" 
 # `monitor design landing-page --baseline 0.1 --effect 2pp --per-review 300`
 # shows how these rules behave; with --optimize it proposes others.
 [experiments.landing-page.rules]
-stop = {{ probability = 0.992 }}
+stop = {{ probability = 0.99 }}
 abandon = {{ chance_to_stop = 0.05 }}
 min_duration = "7d"
 max_samples = 8_400

@@ -14,7 +14,7 @@ from monitor.plan.guardrails import Watch, watch
 from monitor.plan.intake import Intake, take_in
 from monitor.plan.model import Policy
 from monitor.plan.points import Points
-from monitor.plan.reasons import DECISIONS, REASONS, Reason, first_of  # noqa: F401
+from monitor.plan.reasons import Reason, first_of
 from monitor.plan.split import split_is_off
 from monitor.plan.state import State
 from monitor.plan.verdict import Situation, Verdict, judge

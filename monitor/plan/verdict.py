@@ -104,12 +104,11 @@ def _limits(policy: Policy, analysis: Analysis, points: Points, live: Mask) -> t
 def _best_too(
     rule: StopRule, analysis: Analysis, stop: Mask, live: Mask, at_maximum: Mask
 ) -> tuple[Mask, Array]:
-    if analysis.intervals:
-        best = analysis.probability_best(live)
-    elif (rule.probability_best is not None or live.shape[1] > 1) and stop.any():
-        best = analysis.probability_best(live & stop.any(axis=1, keepdims=True))
-    else:
-        best = np.full(stop.shape, np.nan)
+    # A simulation needs it only for the rule, or to choose between arms that both stop.
+    wanted = stop.sum(axis=1, keepdims=True) > (rule.probability_best is None)
+    best = np.full(stop.shape, np.nan)
+    if analysis.intervals or wanted.any():
+        best = analysis.probability_best(live if analysis.intervals else live & wanted)
     if rule.probability_best is None:
         return stop, best
     # Waiving a rule's only condition would adopt anything.

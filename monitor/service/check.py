@@ -123,6 +123,10 @@ def _error_rates(case: Case, seen: Seen) -> str:
     """From both arms together, so that nothing of the effect shows."""
     pooled = [reduce(Moments.merged, map(Moments, np.array(snapshot.arms))) for snapshot in seen.snapshots]
     sizes = [arm[0] for arm in seen.snapshots[0].arms if arm[0] > 0]
-    reviews = len(case.past_points())
-    per_review = min(sizes) / reviews if sizes and reviews else None
-    return error_rates_sentence(case.plan, [one if one.weight > 0 else None for one in pooled], per_review)
+    observed, reviews = [one if one.weight > 0 else None for one in pooled], len(case.past_points())
+    if not sizes or (not reviews and case.plan.policy.rules.max_samples):
+        return error_rates_sentence(case.plan, observed, None)
+    sentence = error_rates_sentence(case.plan, observed, min(sizes) / max(reviews, 1))
+    return (
+        sentence if reviews else f"{sentence[:-1]}; each review is taken to add as much data as there is now."
+    )

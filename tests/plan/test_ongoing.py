@@ -27,8 +27,9 @@ from monitor.evidence import Evidence, Moments
 from monitor.plan import ongoing
 from monitor.plan.periods import scatter_of
 from monitor.plan.points import Point, Points
+from monitor.plan.reasons import Reason
 from monitor.plan.state import gather, split_up
-from monitor.plan.step import Reason, step
+from monitor.plan.step import step
 
 HOUR, DAY = 3_600, 86_400
 RATE = monitor_of("binary", "level", 0.05)

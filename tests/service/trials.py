@@ -61,12 +61,15 @@ class Fleet:
 
 
 def kill_at_random(fleet, daemons, kills, seed=1):
+    """Most kills wait until the daemons are at work; the rest may catch one starting."""
     draw, project = random.Random(seed), fleet.project
     running = [project.spawn() for _ in range(daemons)]
     try:
         for _ in range(kills):
+            if draw.random() < 0.85:
+                fleet.wait_for_reviews()
             fleet.win(max(fleet.size // (2 * kills), 1))
-            time.sleep(draw.uniform(0, 2.5 if daemons == 1 else 1.6))
+            time.sleep(draw.uniform(0, 1.1))
             victim = running.pop(draw.randrange(daemons))
             victim.kill()
             assert victim.wait() == -signal.SIGKILL, project.log
