@@ -122,11 +122,11 @@ def drawing(folder):
         return statistics.median(times[1:])
 
 
-def compare(label, folder, base):
+def compare(label, folder, base, stored="1,000"):
     for path, (first, usual) in answers(folder).items():
         print(
             f"{label}: {path} in {usual:.1f} ms (the first time {first:.0f}), "
-            f"{usual / base[path][1]:.2f} times its {base[path][1]:.1f} ms with 1,000 reviews; "
+            f"{usual / base[path][1]:.2f} times its {base[path][1]:.1f} ms with {stored} reviews; "
             "target under 200 ms and 1.5 times"
         )
 
@@ -135,9 +135,11 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         seed = Path(scratch) / "seed"
         seed_store(seed)
-        # The same experiments on both sides, so that only the number of reviews differs.
+        # The same experiments on both sides, so that only the reviews differ: one each, but the seed's own.
         few = answers(grown(seed, lambda store: widen(store, 1_000, reviews=1)))
-        compare("1,000 experiments of 1,000 reviews", grown(seed, lambda store: widen(store, 1_000)), few)
+        compare(
+            "1,000 experiments of 1,000 reviews", grown(seed, lambda store: widen(store, 1_000)), few, "1,999"
+        )
         compare(
             "one experiment of 1,000,000 reviews",
             grown(seed, lambda store: lengthen(store, 10**6)),
