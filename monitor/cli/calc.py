@@ -94,13 +94,7 @@ def _print(outcome: Any, answer: dict[str, Any]) -> None:
     from monitor.plan.units import figure, percent
 
     effect, lower, upper = (words.effect(outcome, answer[name]) for name in ("effect", "lower", "upper"))
-    scale = (
-        " (log scale)"
-        if outcome.scale.is_ratio
-        else " (Fisher's z)"
-        if outcome.measure == "correlation"
-        else ""
-    )
+    scale = words.scale_note(outcome)
     output.say(f"{words.inequality(outcome)} = {percent(answer['probability'])}")
     output.say(f"{answer['reading'].capitalize()}.")
     print()

@@ -153,6 +153,8 @@ def _soon(moment: datetime | None) -> str:
     if moment is None:
         return ""
     wait = moment.timestamp() - time.time()
+    if wait > 99 * 86_400:
+        return f"in {moment:%Y}"
     unit, size = next(
         ((unit, size) for unit, size in (("d", 86_400), ("h", 3_600), ("m", 60)) if wait >= size), ("s", 1)
     )

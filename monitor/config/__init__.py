@@ -1,6 +1,7 @@
 """The config file and the environment, loaded into settings and experiments."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,7 @@ from monitor.plan.table import Findings, Table
 if TYPE_CHECKING:
     from monitor.plan.experiment import Experiment
 
-__all__ = ["Channel", "Config", "Settings", "load_config", "load_settings"]
+__all__ = ["Channel", "Config", "Settings", "edit_mark", "load_config", "load_settings", "reloaded"]
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,26 @@ def load_settings(path: Path) -> Settings:
     root.allow("defaults", "experiments")
     _finish(root, settings)
     return settings
+
+
+def edit_mark(config: Config) -> tuple[int, ...] | None:
+    """It differs once the file has been edited or replaced."""
+    with suppress(OSError):
+        found = config.settings.path.stat()
+        return found.st_mtime_ns, found.st_size, found.st_ino
+    return None
+
+
+def reloaded(config: Config) -> Config:
+    """The file as it is now, for a process that is running. Raises ConfigError if it cannot take effect."""
+    fresh = load_config(config.settings.path)
+    old, new = config.settings, fresh.settings
+    if (new.store_url, new.host, new.port) != (old.store_url, old.host, old.port):
+        raise ConfigError(["`store.url` and `web.listen` change only with a restart"])
+    if old.password and not new.password:  # as in a file that is caught half written
+        raise ConfigError(["`web.password` is removed only with a restart"])
+    old.secrets.include(new.secrets)  # work under way still uses the old ones
+    return replace(fresh, settings=replace(new, secrets=old.secrets))
 
 
 def _finish(root: Table, settings: Settings) -> None:

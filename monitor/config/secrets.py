@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
 from urllib.parse import quote, unquote
 
 SHORTEST = 4  # hiding anything shorter would shred ordinary words, and so show where it is
@@ -16,13 +15,15 @@ _PARAMETER = re.compile(
 
 class Secrets:
     def __init__(self) -> None:
-        self._known: set[str] = set()
+        self._known: frozenset[str] = frozenset()  # replaced whole, since other threads read it
 
     def add(self, secret: str) -> None:
-        self._known.update(
-            form for form in (secret, unquote(secret), quote(secret, safe="")) if len(form) >= SHORTEST
-        )
-        self.__dict__.pop("_longest_first", None)
+        forms = {form for form in (secret, unquote(secret), quote(secret, safe="")) if len(form) >= SHORTEST}
+        if not forms <= self._known:
+            self._known |= forms
+
+    def include(self, other: "Secrets") -> None:
+        self._known |= other._known
 
     def add_credentials(self, url: str) -> None:
         for secret in _credentials(url):
@@ -34,12 +35,8 @@ class Secrets:
         for part in (url, *(part for part in re.split(r"[/:@?&=#]", url)[1:] if len(part) >= 12)):
             self.add(part)
 
-    @cached_property
-    def _longest_first(self) -> list[str]:
-        return sorted(self._known, key=len, reverse=True)
-
     def hidden(self, text: str) -> str:
-        for secret in self._longest_first:
+        for secret in sorted((secret for secret in self._known if secret in text), key=len, reverse=True):
             text = text.replace(secret, "***")
         return text
 

@@ -27,7 +27,8 @@ def error_rates_sentence(plan: Plan, observed: Sequence[Moments | None], per_rev
     subject = "the change were" if scenario.treatments == 1 else f"all {scenario.treatments} treatments were"
     fires = 'read "working" at some point' if policy.ongoing else "stop and adopt"
     bound = "up to" if rules.stop.expected_loss and not informed else "about"
-    sentence = f"If {subject} only as good as the threshold, the plan would {fires} in {_about(rate, bound)} of cases"
+    share = _about(rate, bound)
+    sentence = f"If {subject} only as good as the threshold, the plan would {fires} in {share} of cases"
     rails = [
         _false_breaches(plan, guardrail, data, _pace_of(data, observed[0], seen), reviews)
         for guardrail, data in zip(policy.guardrails, observed[1:])

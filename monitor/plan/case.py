@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from monitor.errors import DataError, NoRowsError
 from monitor.evidence import FIELDS, Series
@@ -35,6 +35,16 @@ class Seen(NamedTuple):
     snapshots: list[Snapshot]  # by outcome; all NaN for a guardrail that was not read
     unread: dict[str, str]  # why, by guardrail
     unplanned: list[str]  # arms in the data that the plan does not name
+
+    def logged(self) -> dict[str, Any]:
+        """All that it takes to make the review again."""
+        evidence = [snapshot[:2] for snapshot in self.snapshots]
+        return {"point": tuple(self.point), "arms": self.arms, "evidence": evidence}
+
+    @classmethod
+    def from_log(cls, entry: dict[str, Any]) -> "Seen":
+        snapshots = [Snapshot(arms, scatter, None, None) for arms, scatter in entry["evidence"]]
+        return cls(Point(*entry["point"]), entry["arms"], snapshots, {}, [])
 
 
 @dataclass(eq=False, slots=True)

@@ -118,7 +118,7 @@ class Explainer:
 
     def _inconclusive(self) -> str:
         if self.analysis.samples[self.at] >= (self.rules.max_samples or np.inf):
-            limit = f"{figure(self.rules.max_samples or 0)} samples per arm"
+            limit = f"{figure(self.rules.max_samples or 0)} {words.samples(self.outcome)}"
         else:
             limit = span(self.rules.max_duration or 0, self.seen.point.numeric)
         keep = f"Keep {self.control}" if self.control else "Do not adopt"

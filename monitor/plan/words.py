@@ -43,6 +43,18 @@ def spread(outcome: Outcome, value: float) -> str:
     return f"{figure(100 * value)}pp" if outcome.of_rates else figure(value)
 
 
+def scale_note(outcome: Outcome) -> str:
+    """What follows a figure that is on the analysis scale, where that is not the natural one."""
+    if outcome.scale.is_ratio:
+        return " (log scale)"
+    return " (Fisher's z)" if outcome.measure == "correlation" else ""
+
+
+def samples(outcome: Outcome) -> str:
+    unit = "units of exposure" if outcome.type == "poisson" else "samples"
+    return f"{unit} per arm" if outcome.has_control else unit
+
+
 def bar(probability: float) -> str:
     return f"{100 * probability:.6g}%"
 
@@ -105,7 +117,7 @@ def describe(plan: Plan, subject: str | None = None) -> list[str]:
     ]
     if conditions := _abandon_conditions(outcome, rules.abandon):
         lines.append(f"{abandon} when {' or '.join(conditions)}.")
-    lines += _limits(rules, bool(plan.numeric))
+    lines += _limits(outcome, rules, bool(plan.numeric))
     if policy.check_split:
         shares = "/".join(f"{100 * weight:.3g}" for weight in policy.split) if policy.split else "equal"
         lines.append(f"Held for a person if the split between arms is not {shares}.")
@@ -154,14 +166,14 @@ def _abandon_conditions(outcome: Outcome, rule: AbandonRule) -> list[str]:
     return [condition for condition in conditions if isinstance(condition, str)]
 
 
-def _limits(rules: Rules, numeric: bool) -> list[str]:
+def _limits(outcome: Outcome, rules: Rules, numeric: bool) -> list[str]:
     gates, maxima = (
         [
-            *([f"{figure(samples, 6)} samples per arm"] if samples else []),
+            *([f"{figure(size, 6)} {samples(outcome)}"] if size else []),
             *([f"{events:g} expected events"] if events else []),
             *([("a duration of " if numeric else "") + span(duration, numeric)] if duration else []),
         ]
-        for samples, events, duration in (
+        for size, events, duration in (
             (rules.min_samples, rules.min_events, rules.min_duration),
             (rules.max_samples, None, rules.max_duration),
         )

@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 
-from monitor.config import Config, load_config
-from monitor.errors import ConfigError, StoreError, UsageError
+from monitor.config import Config, edit_mark, reloaded
+from monitor.errors import ConfigError, StoreError
 from monitor.plan.experiment import declared_name, matching
 from monitor.plan.reviews import Row
 from monitor.service import journal, registry
@@ -35,7 +35,7 @@ class Daemon:
         self._dispatcher = Dispatcher(config, self.store, self._written)
         self._courier = Courier(settings, self.store)
         self._stopping = self._tick_due = self._reload_asked = False
-        self._loaded = self._seen = self._signature()
+        self._loaded = self._seen = edit_mark(config)
         self._clock_offset = time.time() - time.monotonic()
         self._by_hand: list[Row] | None = None
         self._outrun: list[str] = []  # reviews by hand that lost to a daemon's, and are made again
@@ -132,7 +132,7 @@ class Daemon:
         try:
             if self._tick_due:
                 self._tick_due = False
-                if vitals.store_error:  # it may be another store by now, or a restored one
+                if vitals.store_error or self.store.replaced:  # it may be a restored one by now
                     self._reopen()
                 self._reload_if_edited()
                 dispatcher.look()
@@ -151,6 +151,7 @@ class Daemon:
     def _reopen(self) -> None:
         if not self.store.open_existing():
             raise StoreError(f"the store ({self.store}) is gone")
+        self.store.replaced = False
         registry.register(self.store, self._dispatcher.plans, self.config.experiments.values(), time.time())
 
     def _store_works(self) -> None:
@@ -184,36 +185,19 @@ class Daemon:
         self._reload_asked = self._reload_asked or jump < 0  # registering brings due times back with it
         return True
 
-    def _signature(self) -> tuple[int, ...] | None:
-        with suppress(OSError):
-            found = self.config.settings.path.stat()
-            return found.st_mtime_ns, found.st_size, found.st_ino
-        return None
-
     def _reload_if_edited(self) -> None:
         # Wait until the file has stood still for a tick: half of an edit may be valid TOML.
-        earlier, self._seen = self._seen, self._signature()
+        earlier, self._seen = self._seen, edit_mark(self.config)
         if self._seen != earlier or (self._seen == self._loaded and not self._reload_asked):
             return
-        before, config = self.config.settings, self.config
         try:
-            config = load_config(before.path)
-            if (config.settings.store_url, config.settings.host, config.settings.port) != (
-                before.store_url,
-                before.host,
-                before.port,
-            ):
-                raise ConfigError(["`store.url` and `web.listen` change only with a restart"])
-        except UsageError as error:
-            config, self.vitals.config_error = self.config, True
-            log.error(
-                "the edited config is not used, and the last good one stays: %s",
-                str(error).replace("\n", "; "),
-            )
-        else:
-            self.vitals.config_error = False
+            config, self.vitals.config_error = reloaded(self.config), False
             start_logging(config.settings)
             log.info("the config was read again: %d declared experiments", len(config.experiments))
+        except ConfigError as error:
+            config, self.vitals.config_error = self.config, True
+            problems = "; ".join(error.problems)
+            log.error("the edited config is not used, and the last good one stays: %s", problems)
         self._dispatcher.configure(config)
         self._courier.settings, self._loaded, self._reload_asked = config.settings, self._seen, False
 

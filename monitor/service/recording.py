@@ -7,14 +7,11 @@ from monitor.store.draft import Draft
 
 
 def record_review(draft: Draft, result: Reviewed, now: float) -> None:
-    """The entry holds all that it takes to compute the review again."""
-    head, case, seen = draft.head, result.case, result.seen
+    head, case = draft.head, result.case
     content = {
         "method": METHOD,
         "review": case.reviews,
-        "point": tuple(seen.point),
-        "arms": seen.arms,
-        "evidence": [snapshot[:2] for snapshot in seen.snapshots],
+        **result.seen.logged(),
         "rows": result.rows,
         "guardrails": result.guardrail_rows,
     }

@@ -14,12 +14,10 @@ from monitor.plan.case import Seen
 from monitor.plan.columns import DECISION_HISTORY
 from monitor.plan.experiment import digest, resolved
 from monitor.plan.model import Policy
-from monitor.plan.points import Point
 from monitor.plan.progress import Progress
 from monitor.plan.reasons import DECISIONS, REASONS
 from monitor.plan.reviews import decide
 from monitor.plan.step import METHOD
-from monitor.plan.timeline import Snapshot
 from monitor.store import Reader
 from monitor.store.draft import Entry, Head
 
@@ -165,16 +163,7 @@ def _take(audit: Audit, content: dict[str, Any], plans: dict[str, str], shown: d
 def _recompute(batch: list[tuple[Audit, dict[str, Any]]]) -> None:
     policy = batch[0][0].policy
     assert policy
-    seen = [
-        Seen(
-            Point(*content["point"]),
-            content["arms"],
-            [Snapshot(arms, scatter, None, None) for arms, scatter in content["evidence"]],
-            {},
-            [],
-        )
-        for _, content in batch
-    ]
+    seen = [Seen.from_log(content) for _, content in batch]
     review, memories = decide(policy, [audit.memory for audit, _ in batch], seen)
     numbers, reasons = figures.of_decisions(review), review.verdict.reasons.tolist()
     for (audit, content), memory, by_arm, codes in zip(batch, memories, numbers, reasons):

@@ -61,6 +61,7 @@ class Database:
         self._patience = patience
         self._file = Path(str(url.database))
         self._inode: int | None = None
+        self.replaced = False  # by another file, until whoever must know has taken note
         # SQLite has a waiting writer sleep and poll, which a busy one can starve. Our threads queue.
         self._turn = threading.Lock() if self.is_sqlite else nullcontext()
         # Without these a server that vanishes in silence would hang us for minutes.
@@ -124,7 +125,7 @@ class Database:
         known, self._inode = self._inode, inode
         if known not in (None, inode):
             self.engine.dispose()
-            raise StoreError(f"the store ({self}) was replaced by another file")
+            self.replaced = True
 
     @property
     def clock(self) -> ColumnElement[float]:

@@ -152,13 +152,7 @@ def _with_flat(outcome: Outcome, chart: Chart, flat: Curve | None) -> Chart:
 
 def _rows(outcome: Outcome, result: Result) -> list[tuple[str, str]]:
     effect, p_value = partial(words.effect, outcome), 1 - result.probability
-    scale = (
-        " (log scale)"
-        if outcome.scale.is_ratio
-        else " (Fisher's z)"
-        if outcome.measure == "correlation"
-        else ""
-    )
+    scale = words.scale_note(outcome)
     mean, sd = (
         (figure(result.posterior_mean, 4), figure(result.posterior_sd, 4))
         if scale

@@ -9,7 +9,6 @@ from monitor.plan.experiment import declaration_of, resolved
 from monitor.plan.model import Outcome, Plan
 from monitor.plan.progress import Progress
 from monitor.service import status
-from monitor.service.registry import Plans
 from monitor.store import Reader, charts
 from monitor.store.draft import Head
 from monitor.web.site import Site
@@ -72,9 +71,9 @@ def read_dossier(site: Site, name: str) -> Dossier | None:
             heads, versions = reader.heads([name]), read_versions(reader, name)
             failures = reader.failure_history([name], FAILURES_SHOWN)[::-1]
         for head in heads:
-            changes = Plans(store).changes(experiment, head.plan) if experiment else []
-            columns = [getattr(head, column) for column in status._HEAD]
-            detail = status.details(store, [status._standing(columns, experiment, changes, site.now())])[0]
+            (detail,) = status.details(
+                store, status.standings(store, site.config().experiments, site.now(), name)
+            )
             review = charts.latest_review(store, name, head.sequence)
             return Dossier(head, detail, versions[head.plan_version].plan, versions, review, failures)
     if not (experiment and experiment.name == name and site.live):

@@ -8,9 +8,7 @@ from monitor.evidence import Array, Evidence, Moments
 from monitor.plan.analysis import Analysis
 from monitor.plan.case import Seen
 from monitor.plan.model import ConjugatePrior
-from monitor.plan.points import Point
 from monitor.plan.reviews import decide, stack
-from monitor.plan.timeline import Snapshot
 from monitor.stats.normal import normal_posterior
 from monitor.web.curves import Curve, curve_chart, curves_of, posterior_chart
 from monitor.web.dossier import Dossier, Row
@@ -29,11 +27,10 @@ def posterior_charts(dossier: Dossier, review: Row) -> dict[str, Chart]:
 
 def _analysis(dossier: Dossier, review: Row) -> Analysis:
     policy = dossier.judged_by.policy
-    snapshots = [Snapshot(arms, scatter, None, None) for arms, scatter in review["evidence"]]
+    seen = Seen.from_log(review)
     if not policy.ongoing or dossier.rows[0]["plan_version"] != dossier.head.plan_version:
-        return Analysis(policy.outcome, stack(snapshots[:1]), intervals=False)
+        return Analysis(policy.outcome, stack(seen.snapshots[:1]), intervals=False)
     # A monitor logs its totals, and judges those since the last change: its memory knows which they are.
-    seen = Seen(Point(*review["point"]), review["arms"], snapshots, {}, [])
     return decide(policy, [dossier.memory], [seen])[0].analysis
 
 

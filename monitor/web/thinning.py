@@ -11,7 +11,7 @@ from monitor.store.draft import Head
 
 MOST_ROWS = 1_500  # of the evenly spaced ones, over all arms
 FEWEST_REVIEWS = 150
-MOST_LANDMARKS = {Landmark.period: MOST_ROWS, Landmark.outlier: 5_000, Landmark.turn: 5_000}
+MOST_LANDMARKS = {Landmark.period: MOST_ROWS, Landmark.outlier: 1_000, Landmark.turn: 1_000}
 REMEMBERED = 32  # experiments
 
 
