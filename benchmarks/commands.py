@@ -9,12 +9,12 @@ from benchmarks.workloads import monitor, report, scratch, seconds_of
 from monitor.store import schema
 from tests.test_real_data import asos
 
-# What each command cannot do without. A forecast in `status` needs SciPy.
+# What each command cannot do without.
 STORE = "typer, orjson, pydantic_settings, sqlalchemy, sqlalchemy.dialects.sqlite"
 LIBRARIES = {
     "calc": "typer, orjson, numpy, scipy.special",
     "history": f"{STORE}, numpy",
-    "status": f"{STORE}, numpy, scipy.special",
+    "status": f"{STORE}, numpy",
 }
 
 

@@ -16,12 +16,14 @@ from tests.project import wait_for
 from tests.webhook import Webhook
 
 
-def plain_loop(project, count=300):
+def plain_loop(project, count=150):
     """Reviews a second with 100,000 draws an arm, and a commit for each."""
     random, engine = np.random.default_rng(0), create_engine(locate(project.store_url, project.folder))
     rows = workloads.totals(count)
     with engine.connect() as connection:
-        connection.execute(text("CREATE TABLE plain (id integer, probability float, loss float)"))
+        connection.execute(
+            text("CREATE TABLE IF NOT EXISTS plain (id integer, probability float, loss float)")
+        )
         began = time.perf_counter()
         for pair in zip(rows[::2], rows[1::2]):
             a, b = (random.beta(1 + events, 1 + n - events, 100_000) for _, _, n, events in pair)
@@ -54,7 +56,7 @@ def running(project, count, period, rounds=3, between=None):
             point, before = (time.time() // period + 1) * period, project.count("decision_history")
             time.sleep(point - time.time())
             while not all_done(point):
-                time.sleep(0.02)
+                time.sleep(0.04)
             times.append(time.time() - point)
             assert project.count("decision_history") == before + count
         return count / np.median(times), megabytes(process, "VmHWM")
@@ -64,41 +66,39 @@ def every(seconds):
     return f"*/{seconds} * * * * *" if seconds < 60 else "* * * * *"
 
 
-def throughput():
-    for database in ("SQLite", "Postgres"):
-        with scratch(database) as project:
-            plain = plain_loop(project)
-        report(f"{database}, plain loop", f"{plain:.0f} reviews/s")
+def beside_plain(project, label, target, measure):
+    """The plain loop runs just before and after, as a shared machine's speed drifts."""
+    before, rate, after = plain_loop(project), measure(), plain_loop(project)
+    plain = (before + after) / 2
+    figure = f"{rate:,.0f} reviews/s; plain loop {plain:.0f}: {rate / plain:.1f} times"
+    report(label, figure, target, rate >= target * plain)
 
-        def beside(label, rate, target, database=database, plain=plain):
-            report(
-                f"{database}, {label}",
-                f"{rate:,.0f} reviews/s, {rate / plain:.1f} times",
-                target,
-                rate >= target * plain,
-            )
 
-        for declared, shape in ((False, "a template"), (True, "each declared")):
-            with scratch(database) as project:
-                workloads.from_one_query(project, 10_000, every(6), declared)
-                beside(
-                    f"daemon, 10,000 from one query, {shape}",
-                    running(project, 10_000, 6, between=workloads.grow)[0],
-                    50,
-                )
-            with scratch(database) as project:
-                workloads.from_one_query(project, 10_000, "1s", declared)
-                for run, rounds in (("registering too", 1), ("later", 3)):
-                    seconds = seconds_of(monitor("run", "--once", project=project), rounds)
-                    beside(f"run --once, {shape}, {run}", 10_000 / seconds, 20)
-                assert project.count("decision_history") == 40_000
-        with scratch(database) as project:
-            workloads.from_own_files(project, 1_000, every(5))
-            beside("daemon, 1,000 with a file each", running(project, 1_000, 5)[0], 2)
+def from_one_query(database, declared):
+    label = f"{database}, 10,000 from one query, {'each declared' if declared else 'a template'}"
+    with scratch(database) as project:
+        workloads.from_one_query(project, 10_000, every(6), declared)
+        beside_plain(
+            project, f"{label}, daemon", 50, lambda: running(project, 10_000, 6, between=workloads.grow)[0]
+        )
+    with scratch(database) as project:
+        workloads.from_one_query(project, 10_000, "1s", declared)
+        once = monitor("run", "--once", project=project)
+        beside_plain(project, f"{label}, first run --once", 20, lambda: 10_000 / seconds_of(once, 1))
+        beside_plain(project, f"{label}, later run --once", 20, lambda: 10_000 / seconds_of(once, 3))
+        assert project.count("decision_history") == 40_000
+
+
+def from_own_files(database):
+    with scratch(database) as project:
+        workloads.from_own_files(project, 1_000, every(5))
+        beside_plain(
+            project, f"{database}, 1,000 with a file each, daemon", 2, lambda: running(project, 1_000, 5)[0]
+        )
 
 
 def growth():
-    for count, period in ((1_000, 2), (10_000, 5), (100_000, 30)):
+    for count, period in ((1_000, 2), (10_000, 5), (100_000, 60)):
         with scratch() as project:
             workloads.from_one_query(project, count, every(period))
             rate, memory = running(project, count, period, rounds=1 if count > 10_000 else 3)
@@ -129,6 +129,9 @@ def idle(seconds=20):
 
 
 if __name__ == "__main__":
-    throughput()
+    for kind in ("SQLite", "Postgres"):
+        from_one_query(kind, declared=False)
+        from_one_query(kind, declared=True)
+        from_own_files(kind)
     growth()
     idle()

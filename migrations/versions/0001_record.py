@@ -42,6 +42,8 @@ def upgrade() -> None:
         *_columns("description outcome_name decision reason failure leased_by", sa.Text),
         *_columns("alerts plan hash progress", sa.Text, nullable=False),
     )
+    if op.get_bind().dialect.name == "postgresql":  # with room in its page, a claim touches no index
+        op.execute("ALTER TABLE monitor_experiments SET (fillfactor = 45)")
     op.create_index("monitor_experiments_due", "monitor_experiments", ["due_at"])
     op.create_table(
         "monitor_plans",

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import NamedTuple, overload
 
 import numpy as np
@@ -44,4 +45,9 @@ def utc(moment: float) -> datetime: ...
 @overload
 def utc(moment: float | None) -> datetime | None: ...
 def utc(moment: float | None) -> datetime | None:
-    return None if moment is None else datetime.fromtimestamp(moment, UTC)
+    return None if moment is None else _utc(moment)
+
+
+@lru_cache(maxsize=1_024)  # a batch has few distinct moments
+def _utc(moment: float) -> datetime:
+    return datetime.fromtimestamp(moment, UTC)

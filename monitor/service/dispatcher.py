@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from monitor import sources
 from monitor.config import Config
-from monitor.plan.experiment import Experiment, declaration_of
+from monitor.plan.experiment import Experiment, declaration_of, declared_name
 from monitor.plan.source import Location
 from monitor.service import registry
 from monitor.service.pulling import Pulled, Workers, by_location
@@ -28,7 +28,8 @@ class Unit(NamedTuple):
     """The experiments that are due on one source."""
 
     location: Location
-    names: list[str]
+    names: set[str]  # as declared
+    members: list[str]  # of those that are templates
     failing: bool
 
 
@@ -75,7 +76,9 @@ class Dispatcher:
     @property
     def waiting(self) -> int:
         """How many experiments are due or under way."""
-        return len(self.in_hand) + sum(len(unit.names) for units in self._backlog.values() for unit in units)
+        return len(self.in_hand) + sum(
+            len(unit.names) + len(unit.members) for units in self._backlog.values() for unit in units
+        )
 
     def wake(self) -> None:
         """Safe from any thread, and from a signal handler."""
@@ -84,23 +87,18 @@ class Dispatcher:
     def look(self, failing_too: bool = False) -> None:
         """List what is due. `failing_too` does not wait for the back-off of a failed pull."""
         self._failing_too = failing_too
-        found = [
-            one
-            for one in writing.due(self.store, time.time(), self.owner, failing_too)
-            if one.name not in self.in_hand
-        ]
         groups: dict[int, list[tuple[Experiment, writing.Due]]] = defaultdict(list)
-        for due in found:
-            if experiment := self._reviewable(due.name, due.plan):
+        for due in writing.due(self.store, time.time(), self.owner, failing_too):
+            if declared_name(due.name) not in self.in_hand and (
+                experiment := self._reviewable(due.name, due.plan)
+            ):
                 groups[self._locations[experiment.name]].append((experiment, due))
         self._backlog = defaultdict(deque)
         for group in groups.values():
             location, failing = group[0][0].sources[0].location, all(due.attempts for _, due in group)
-            # A template goes with its members, since the pull may find more of them, or fail for all.
-            names = {due.name for _, due in group} | {experiment.name for experiment, _ in group}
-            self._backlog[location.connection, failing].append(
-                Unit(location, [*names - self.in_hand], failing)
-            )
+            names = {experiment.name for experiment, _ in group}
+            members = [due.name for _, due in group if due.name not in names]
+            self._backlog[location.connection, failing].append(Unit(location, names, members, failing))
 
     def _reviewable(self, name: str, digest: str) -> Experiment | None:
         experiment = declaration_of(name, self.config.experiments)
@@ -119,15 +117,28 @@ class Dispatcher:
 
     def _start_due(self) -> None:
         while units := self._take_units():
-            now, settings = time.time(), self.config.settings
-            names = [name for unit in units for name in unit.names]
-            heads = writing.claim(self.store, names, now, self.owner, settings.lease, self._failing_too)
-            jobs = [
-                job for job in self._jobs(heads, now) if any(self._is_due(head, now) for head in job.heads)
-            ]
-            self.start(jobs)
-            if unwanted := [head.name for head in heads if head.name not in self.in_hand]:
+            now = time.time()
+            claimed, members = self._claim(units, now)
+            jobs = self._jobs([*members, *claimed], now)
+            self.start([job for job in jobs if any(self._is_due(head, now) for head in job.heads)])
+            if unwanted := [head.name for head in claimed if head.name not in self.in_hand]:
                 writing.renew(self.store, unwanted, self.owner, 0)
+
+    def _claim(self, units: list[Unit], now: float) -> tuple[list[Head], list[Head]]:
+        """The declared experiments that were free, and the due members of those that are templates."""
+        names = [name for unit in units for name in unit.names]
+        claimed = writing.claim(
+            self.store, names, now, self.owner, self.config.settings.lease, self._failing_too
+        )
+        templates = {head.name for head in claimed if head.is_template}
+        if not templates:
+            return claimed, []
+        # A template's lease covers its members, and is given up last.
+        with self.store.read() as reader:
+            members = reader.heads(
+                [name for unit in units for name in unit.members if declared_name(name) in templates]
+            )
+        return claimed, [head for head in members if self._is_due(head, now)]
 
     def _is_due(self, head: Head, now: float) -> bool:
         return head.due_at is not None and (head.due_at <= now or (self._failing_too and head.attempts > 0))

@@ -51,25 +51,26 @@ class Task:
 def tasks_of(job: Job, store: Store) -> Iterator[Task]:
     experiment = job.experiment
     found, trouble = members(experiment, [job.pulled[position] for position in sorted(job.pulled)])
-    for head in job.heads:
-        if head.is_template:
-            yield Task(job, head.name, head, [trouble] if trouble else [])
-        elif head.name in found:
-            yield Task(job, head.name, head, found.pop(head.name))
-        elif trouble and not found:
-            yield Task(job, head.name, head, [trouble], quiet=experiment.is_template)
-        else:
-            yield Task(
-                job, head.name, head, [NoRowsError("the source no longer has rows for this experiment")]
-            )
+    whole = None if found else trouble
     template = next((head for head in job.heads if head.is_template), None)
-    if template and found:
-        with store.read() as reader:
-            known = {row[0] for row in reader.head_columns(["name"], found)}
-        for name, readings in found.items():
-            wanted = job.by_hand is None or name in job.by_hand or experiment.name in job.by_hand
-            if name not in known:
-                yield Task(job, name, None, readings if wanted else [], template)
+    for head in job.heads:
+        if head.name in found:
+            yield Task(job, head.name, head, found.pop(head.name))
+        elif head is not template:
+            gone = NoRowsError("the source no longer has rows for this experiment")
+            yield Task(job, head.name, head, [whole or gone], quiet=bool(whole and template))
+    if template:
+        yield from _new_members(job, template, found, store)
+        yield Task(job, template.name, template, [trouble] if trouble else [])
+
+
+def _new_members(job: Job, template: Head, found: dict[str, Readings], store: Store) -> Iterator[Task]:
+    with store.read() as reader:
+        known = {row[0] for row in reader.head_columns(["name"], found)}
+    for name, readings in found.items():
+        if name not in known:
+            wanted = job.by_hand is None or name in job.by_hand or template.name in job.by_hand
+            yield Task(job, name, None, readings if wanted else [], template)
 
 
 class Sitting:

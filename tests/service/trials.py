@@ -120,9 +120,7 @@ def freeze_past_the_lease(fleet, times):
 
 def _frozen_with_work(project, process):
     process.send_signal(signal.SIGSTOP)
-    if project.count(
-        "monitor_experiments", "leased_by IS NOT NULL AND due_at IS NOT NULL AND NOT is_template"
-    ):
+    if project.count("monitor_experiments", "leased_by IS NOT NULL"):
         return True
     process.send_signal(signal.SIGCONT)
     time.sleep(0.005)
