@@ -4,6 +4,8 @@ import os
 import sys
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks import workloads
 from benchmarks.workloads import monitor, report, scratch, seconds_of
 from monitor.store import schema
@@ -13,7 +15,7 @@ from tests.test_real_data import asos
 STORE = "typer, orjson, pydantic_settings, sqlalchemy, sqlalchemy.dialects.sqlite"
 LIBRARIES = {
     "calc": "typer, orjson, numpy, scipy.special",
-    "history": f"{STORE}, numpy",
+    "history": STORE,
     "status": f"{STORE}, numpy",
 }
 
@@ -30,9 +32,9 @@ def start_up():
             monitor("history", project=project),
             monitor("status", project=project),
         ):
-            ours, imports = (
-                seconds_of(one, 11)
-                for one in (command, [sys.executable, "-c", f"import {LIBRARIES[command[1]]}"])
+            bare = [sys.executable, "-c", f"import {LIBRARIES[command[1]]}"]
+            ours, imports = np.median(
+                [[seconds_of(one, 1) for one in (command, bare)] for _ in range(15)], axis=0
             )
             report(
                 command[1],
@@ -64,13 +66,13 @@ def replay():
 
 
 def multiply_reviews(project, times):
-    """Copies each experiment's one review, in the order in which a daemon would have written them."""
+    """Copies each experiment's one review (x/0 has more), in the order in which a daemon would have written them."""
     steps = f"SELECT 1 UNION ALL SELECT step + 1 FROM steps WHERE step < {times - 1}"
     numbers = f"WITH RECURSIVE steps(step) AS ({steps})"
     for table, counter, first in ((schema.decisions, "review", 1), (schema.log, "sequence", 2)):
         names = ", ".join(f'"{column.name}"' for column in table.c)
         copies = names.replace(f'"{counter}"', f"{counter} + step")
-        source = f"steps CROSS JOIN {table.name} WHERE {counter} = {first}"
+        source = f"steps CROSS JOIN {table.name} WHERE {counter} = {first} AND experiment <> 'x/0'"
         project.sql(f"INSERT INTO {table.name} ({names}) {numbers} SELECT {copies} FROM {source}")
     project.sql(f"UPDATE monitor_experiments SET reviews = {times}, sequence = {times + 1} WHERE reviews = 1")
 
@@ -80,13 +82,11 @@ def grown():
         with scratch(database) as project:
             workloads.from_one_query(project, 1_000, "@yearly")
             project.run("run", "--once")
-            commands = {"a review": ("review", "x/7"), "status": ("status",)}
-            small = {
-                label: seconds_of(monitor(*command, project=project)) for label, command in commands.items()
-            }
-            multiply_reviews(project, 1_000)
-            for label, command in commands.items():
-                large = seconds_of(monitor(*command, project=project))
+            commands = {"a review": ("review", "x/0"), "status": ("status",)}
+            small = {label: seconds_of(monitor(*one, project=project), 7) for label, one in commands.items()}
+            multiply_reviews(project, 1_002)
+            for label, command in (commands | {"a review": ("review", "x/1")}).items():
+                large = seconds_of(monitor(*command, project=project), 7)
                 figure = (
                     f"{large:.2f} s with a million stored, {large / small[label]:.2f} times that with 1,000"
                 )

@@ -19,6 +19,6 @@ def arm(row, side):
 config = EffectBayesianConfig(difference_type="absolute")
 with Path(sys.argv[1]).open() as file:
     for row in csv.DictReader(file):
-        if row["metric_id"] == "1" or row["variance_c"]:
+        if row["metric_id"] == "1" or (row["variance_c"] and row["variance_t"]):
             result = EffectBayesianABTest(arm(row, "c"), arm(row, "t"), config).compute_result()
             print(result.chance_to_win, result.ci, result.risk)

@@ -4,14 +4,16 @@ import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
 from monitor.errors import UsageError
 from monitor.plan.model import Plan
-from monitor.plan.source import Source
 from monitor.plan.units import DAY, nearest
+
+if TYPE_CHECKING:  # it would bring NumPy into `monitor history`
+    from monitor.plan.source import Source
 
 MOST_ARMS = 20
 
@@ -20,7 +22,7 @@ MOST_ARMS = 20
 class Experiment:
     name: str
     plan: Plan
-    sources: tuple[Source, ...]  # one per outcome of the policy
+    sources: "tuple[Source, ...]"  # one per outcome of the policy
     declared: dict[str, Any]  # the plan's keys as parsed
     defaults: dict[str, Any]  # what its other keys came to
     description: str | None = None

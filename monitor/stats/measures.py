@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
-
-import numpy as np
 
 
 @dataclass(frozen=True)
@@ -26,14 +25,19 @@ def _unchanged(value: Any) -> Any:
     return value
 
 
+def _numpy(function: str) -> Callable[[Any], Any]:
+    """Imported on first use: `monitor history` names measures, but converts nothing."""
+    return lambda value: getattr(import_module("numpy"), function)(value)
+
+
 MEASURES: dict[str, Measure] = {
     measure.name: measure
     for measure in (
         Measure("difference", "difference", _unchanged, _unchanged, 0.0),
-        Measure("risk_ratio", "risk ratio", np.log, np.exp, 1.0),
-        Measure("odds_ratio", "odds ratio", np.log, np.exp, 1.0),
-        Measure("ratio", "ratio", np.log, np.exp, 1.0),
-        Measure("correlation", "correlation", np.arctanh, np.tanh, 0.0),
+        Measure("risk_ratio", "risk ratio", _numpy("log"), _numpy("exp"), 1.0),
+        Measure("odds_ratio", "odds ratio", _numpy("log"), _numpy("exp"), 1.0),
+        Measure("ratio", "ratio", _numpy("log"), _numpy("exp"), 1.0),
+        Measure("correlation", "correlation", _numpy("arctanh"), _numpy("tanh"), 0.0),
         Measure("level", "level", _unchanged, _unchanged, None),
     )
 }
