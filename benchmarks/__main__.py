@@ -3,10 +3,10 @@
 import subprocess
 import sys
 
-PARTS = ("comparisons", "daemon", "commands", "pages", "design", "units")
+PARTS = ("comparisons", "daemon", "commands", "pages", "design speed", "units")
 
 failed = False
 for part in PARTS:
     print(f"\n== {part}", flush=True)
-    failed |= subprocess.run([sys.executable, "-m", f"benchmarks.{part}"]).returncode != 0
+    failed |= subprocess.run([sys.executable, "-m", *f"benchmarks.{part}".split()]).returncode != 0
 sys.exit(failed)

@@ -66,7 +66,7 @@ def replay():
 
 
 def multiply_reviews(project, times):
-    """Copies each experiment's one review (x/0 has more), in the order in which a daemon would have written them."""
+    """Copies each experiment's one review, but x/0's, in the order in which a daemon would write them."""
     steps = f"SELECT 1 UNION ALL SELECT step + 1 FROM steps WHERE step < {times - 1}"
     numbers = f"WITH RECURSIVE steps(step) AS ({steps})"
     for table, counter, first in ((schema.decisions, "review", 1), (schema.log, "sequence", 2)):

@@ -9,7 +9,7 @@ import sqlite3
 import statistics
 import tempfile
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import httpx
@@ -81,8 +81,8 @@ def lengthen(store, reviews):
     )
 
 
-def grown(seed, grow):
-    folder = seed.with_name("grown")
+def grown(seed, grow, name="grown"):
+    folder = seed.with_name(name)
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(seed, folder)
     with closing(sqlite3.connect(folder / "monitor.db")) as store, store:
@@ -90,19 +90,23 @@ def grown(seed, grow):
     return folder
 
 
-def answers(folder):
-    """By path: the first answer's time and the median of the next, in ms."""
-    with (
-        running(folder, "serve") as (address, _),
-        httpx.Client(base_url=address, trust_env=False, timeout=60) as client,
-    ):
+def answers(*folders):
+    """By folder and path: the first answer's time and the median of the next, in ms. Folders take turns."""
+    with ExitStack() as stack:
+        addresses = [stack.enter_context(running(folder, "serve"))[0] for folder in folders]
+        client = stack.enter_context(httpx.Client(trust_env=False, timeout=60))
 
-        def timed(path):
+        def timed(url):
             start = time.perf_counter()
-            client.get(path).raise_for_status()
+            client.get(url).raise_for_status()
             return 1_000 * (time.perf_counter() - start)
 
-        return {path: (timed(path), statistics.median(timed(path) for _ in range(21))) for path in PATHS}
+        found = [{} for _ in folders]
+        for path in PATHS:
+            first, *later = [[timed(address + path) for address in addresses] for _ in range(22)]
+            for place, times in enumerate(zip(*later)):
+                found[place][path] = (first[place], statistics.median(times))
+        return found
 
 
 def drawing(folder):
@@ -122,8 +126,9 @@ def drawing(folder):
         return statistics.median(times[1:])
 
 
-def compare(label, folder, base, stored="1,000"):
-    for path, (first, usual) in answers(folder).items():
+def compare(label, folder, smaller, stored="1,000"):
+    found, base = answers(folder, smaller)
+    for path, (first, usual) in found.items():
         print(
             f"{label}: {path} in {usual:.1f} ms (the first time {first:.0f}), "
             f"{usual / base[path][1]:.2f} times its {base[path][1]:.1f} ms with {stored} reviews; "
@@ -136,16 +141,18 @@ def main():
         seed = Path(scratch) / "seed"
         seed_store(seed)
         # The same experiments on both sides, so that only the reviews differ: one each, but the seed's own.
-        few = answers(grown(seed, lambda store: widen(store, 1_000, reviews=1)))
+        few = grown(seed, lambda store: widen(store, 1_000, reviews=1), "few")
         compare(
             "1,000 experiments of 1,000 reviews", grown(seed, lambda store: widen(store, 1_000)), few, "1,999"
         )
         compare(
             "one experiment of 1,000,000 reviews",
             grown(seed, lambda store: lengthen(store, 10**6)),
-            answers(seed),
+            seed,
         )
-        for path, (_, usual) in answers(grown(seed, lambda store: widen(store, 10_000, reviews=1))).items():
+        for path, (_, usual) in answers(grown(seed, lambda store: widen(store, 10_000, reviews=1)))[
+            0
+        ].items():
             print(f"10,000 experiments: {path} in {usual:.1f} ms; target under 200 ms")
         if shutil.which("chromium"):
             short, long = drawing(seed), drawing(grown(seed, lambda store: lengthen(store, 10_000)))

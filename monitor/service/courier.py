@@ -12,6 +12,7 @@ from monitor.store import Store, outbox
 
 log = logging.getLogger("monitor")
 
+POLL = 2.0  # seconds
 LONGEST_RETRY = 300.0  # seconds; from one, it doubles
 
 
@@ -22,6 +23,7 @@ class Courier:
         self._failures: Counter[str] = Counter()  # in a row, by channel
         self._rest_until: dict[str, float] = {}
         self._closing = False
+        self._next_poll = 0.0
 
     def dispatch(self) -> None:
         """Set to work on each channel that has mail, and return at once."""
@@ -33,6 +35,12 @@ class Courier:
         ]
         for name in outbox.channels_with_mail(self._store, idle) if idle else ():
             self._start(name, impatient=False)
+
+    def poll(self) -> None:
+        """For retries, and for mail that another process left."""
+        if time.monotonic() >= self._next_poll:
+            self._next_poll = time.monotonic() + POLL
+            self.dispatch()
 
     def flush(self, seconds: float) -> None:
         """Before exit: one try at everything, back-off or not. What is left stays in the store."""

@@ -136,7 +136,7 @@ class Daemon:
                     self._reopen()
                 self._reload_if_edited()
                 dispatcher.look()
-                self._courier.dispatch()
+                self._courier.poll()
                 vitals.ticked = time.monotonic()
                 if not dispatcher.busy:
                     self._store_works()

@@ -53,6 +53,7 @@ class Dispatcher:
         self._inbox: SimpleQueue[Arrival | None] = SimpleQueue()
         self._backlog: dict[tuple[str | None, bool], deque[Unit]] = {}  # by connection, and whether failing
         self._failing_too = False
+        self._next_look = 0.0
         self._locations: dict[str, int] = {}
         self._noticed: set[tuple[str, str]] = set()
 
@@ -86,6 +87,10 @@ class Dispatcher:
 
     def look(self, failing_too: bool = False) -> None:
         """List what is due. `failing_too` does not wait for the back-off of a failed pull."""
+        began = time.monotonic()
+        # Each look lists all that is still due, so during one huge batch it must not come at every tick.
+        if self.in_hand and began < self._next_look:
+            return
         self._failing_too = failing_too
         groups: dict[int, list[tuple[Experiment, writing.Due]]] = defaultdict(list)
         for due in writing.due(self.store, time.time(), self.owner, failing_too):
@@ -99,6 +104,7 @@ class Dispatcher:
             names = {experiment.name for experiment, _ in group}
             members = [due.name for _, due in group if due.name not in names]
             self._backlog[location.connection, failing].append(Unit(location, names, members, failing))
+        self._next_look = began + 20 * (time.monotonic() - began)
 
     def _reviewable(self, name: str, digest: str) -> Experiment | None:
         experiment = declaration_of(name, self.config.experiments)
