@@ -10,14 +10,14 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
-from monitor import sources
 from monitor.config import Config
 from monitor.plan.experiment import Experiment, declaration_of, declared_name
 from monitor.plan.source import Location
 from monitor.service import registry
-from monitor.service.pulling import Pulled, Workers, by_location
+from monitor.service.pulling import Pulled, by_location
 from monitor.service.reviewing import Job, tasks_of
 from monitor.service.settling import Settler, Written
+from monitor.service.workers import Workers
 from monitor.store import Store, writing
 from monitor.store.draft import Head
 
@@ -198,7 +198,7 @@ class Dispatcher:
         with suppress(Empty):
             arrivals.append(self._inbox.get(timeout=patience))
             # A batch costs little more than one review, so give pulls that are nearly done a moment.
-            deadline = time.monotonic() + 0.02
+            deadline = time.monotonic() + (0.2 if self.workers.reading_files else 0.02)
             while sum(map(bool, arrivals)) < self.workers.running and arrivals[0]:
                 arrivals.append(self._inbox.get(timeout=max(deadline - time.monotonic(), 0)))
         return [arrival for arrival in arrivals if arrival]
@@ -215,7 +215,7 @@ class Dispatcher:
             while self.busy and time.monotonic() < deadline:
                 self.work(0.05)
         finally:
-            sources.cancel_all()
+            self.workers.cancel_all()
             deadline = time.monotonic() + 2
             while self.workers.running and time.monotonic() < deadline:
                 for arrival in self._arrivals(0.05):

@@ -1,10 +1,9 @@
-"""Pulls on worker threads: so many at once, fewer on any one connection."""
+"""Pulling sources, and sorting what they give by experiment."""
 
 import logging
-import threading
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 from monitor import sources
 from monitor.config import Settings
@@ -86,48 +85,3 @@ def _series(pulled: Pulled, key: tuple[str, ...]) -> Series | DataError:
     if isinstance(pulled, DataError):
         return pulled
     return pulled.series.get(key) or NoRowsError(f"{pulled.origin} has no rows for this experiment")
-
-
-class Workers:
-    """Only the dispatcher's thread calls this; `done` is called on the worker's."""
-
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self._running: Counter[str | None] = Counter()  # by connection; None counts all
-        self._turns: dict[str | None, threading.Semaphore] = defaultdict(
-            lambda: threading.Semaphore(self.settings.per_connection)
-        )
-
-    @property
-    def running(self) -> int:
-        return self._running[None]
-
-    def has_room(self, location: Location, failing: bool) -> bool:
-        """Sources that failed last time leave a quarter of the places to those that work."""
-        limits: dict[str | None, int] = {None: self.settings.workers}
-        if location.connection:
-            limits[location.connection] = self.settings.per_connection
-        return all(
-            self._running[lane] < max(most * 3 // 4 if failing else most, 1) for lane, most in limits.items()
-        )
-
-    def reserve(self, location: Location) -> None:
-        self._running.update({None, location.connection})
-
-    def release(self, location: Location) -> None:
-        self._running.subtract({None, location.connection})
-
-    def start(
-        self, location: Location, wanted: Sequence[Source], as_of: float, done: Callable[[list[Pulled]], None]
-    ) -> None:
-        """The caller releases the place once it has heard from `done`."""
-        self.reserve(location)
-        # A guardrail's pull starts with its outcome's, room or not, and waits its turn here.
-        turn = self._turns[location.connection] if location.connection else threading.Semaphore()
-
-        def work() -> None:
-            with turn:
-                pulled = pull_safely(location, wanted, as_of, self.settings)
-            done(pulled)
-
-        threading.Thread(target=work, name="pull", daemon=True).start()
