@@ -24,21 +24,8 @@ from monitor.plan.words import bar
 
 T = TypeVar("T")
 
-_WEIGHTS = (
-    0.02,
-    0.05,
-    0.1,
-    0.16,
-    0.22,
-    0.28,
-    0.35,
-    0.43,
-    0.52,
-    0.65,
-    0.8,
-    1.0,
-    1.4,
-)  # of the prior, in fixed-horizon samples
+# Of the prior, in fixed-horizon samples.
+_WEIGHTS = (0.02, 0.05, 0.1, 0.16, 0.22, 0.28, 0.35, 0.43, 0.52, 0.65, 0.8, 1.0, 1.4)
 _LOWEST_CHANCE, _HIGHEST_CHANCE = -4.0, 0.0  # as z-scores
 _CORRECTIONS = 8
 

@@ -212,6 +212,8 @@ def figure(amount: float, digits: int = 3) -> str:
     size = abs(amount)
     if size < 1e15 and (size >= 10**digits - 0.5 or (size >= 1_000 and amount == int(amount))):
         return f"{amount:,.0f}"
+    if 1e-7 <= size < 1e-4:  # where "g" would turn to an exponent
+        return f"{amount:.{digits - 1 - math.floor(math.log10(size))}f}".rstrip("0")
     return f"{amount + 0.0:.{digits}g}"
 
 

@@ -3,6 +3,7 @@
 import sqlite3
 import threading
 import time
+import weakref
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -75,6 +76,8 @@ class Database:
             hide_parameters=True,
             max_overflow=20,
         )
+        # Closing moves SQLite's journal into its file, so that a copy of that alone is whole.
+        weakref.finalize(self, self.engine.dispose)
 
     def __str__(self) -> str:
         return str(self.url.database) if self.is_sqlite else f"Postgres database {self.url.database}"

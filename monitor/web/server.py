@@ -20,8 +20,7 @@ log = logging.getLogger("monitor")
 def serve_beside(store: Store, config: Callable[[], Config], vitals: Vitals) -> None:
     """Returns at once. If the address cannot be had, the log says so and reviews go on."""
     try:
-        # Connections of its own: only the first to notice a replaced file is told, and the daemon must be.
-        server = listen(Site(Store(store.url), config, vitals))
+        server = listen(Site(store, config, vitals))
     except MonitorError as error:
         log.error("%s; reviews go on without the dashboard", error)
     else:

@@ -108,3 +108,11 @@ def test_any_text_is_stored_as_it_is(on_both):
     on_both.next_day()
     assert on_both.sql("SELECT experiment, arm FROM decision_history") == [(name, "NULL")]
     assert on_both.run("verify").status == 0
+
+
+def test_once_the_process_has_ended_the_sqlite_file_alone_is_the_store(project):
+    project.declare()
+    project.counts((90, 1000), (120, 1000))
+    assert project.spawn("run", "--once").wait(60) == 0
+    (project.folder / "copy.db").write_bytes((project.folder / "monitor.db").read_bytes())
+    assert len(project.json("history", "--store", f"sqlite:///{project.folder / 'copy.db'}")) == 1
