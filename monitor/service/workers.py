@@ -75,7 +75,7 @@ class Workers:
         if self._threads < min(self.running, self.settings.workers):
             self._threads += 1
             # Not a ThreadPoolExecutor's, which would be waited for at exit even if stuck on a dead mount.
-            threading.Thread(target=self._work, name="pull", daemon=True).start()
+            threading.Thread(target=self._work, name="worker", daemon=True).start()
 
     def _work(self) -> None:
         while True:
