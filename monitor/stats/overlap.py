@@ -47,22 +47,22 @@ def _quantiles(scale: Scale, arms: Array, effect: Cumulants) -> Array:
     count = len(effect.mean)
     result = (effect.mean + effect.sd * np.clip(guess_quantiles(effect)[0], -3, 3)).ravel()
     mean, sd, goal = np.tile(effect.mean, 3), np.tile(effect.sd, 3), np.repeat(SCORES, count)
-    todo, low, high = np.arange(3 * count), mean - _BRACKET * sd, mean + _BRACKET * sd
+    unsettled, low, high = np.arange(3 * count), mean - _BRACKET * sd, mean + _BRACKET * sd
     for _ in range(60):
-        point = result[todo]
-        above, density = _integrate(scale, arms.take(todo % count, axis=-1), point)
+        point = result[unsettled]
+        above, density = _integrate(scale, arms.take(unsettled % count, axis=-1), point)
         score = -ndtri(above)
-        miss = goal[todo] - score
+        miss = goal[unsettled] - score
         step = miss * np.exp(-score * score / 2) / (np.sqrt(2 * np.pi) * density)
         low, high = np.where(miss >= 0, point, low), np.where(miss <= 0, point, high)
         sound = (point + step >= low) & (point + step <= high)
-        result[todo] = np.where(sound, point + step, (low + high) / 2)
+        result[unsettled] = np.where(sound, point + step, (low + high) / 2)
         # The density can change abruptly at no effect, so a step near there is trusted less.
         doubt = np.maximum(np.abs(miss), np.fmin(np.abs(step / point), 1))
-        rough = np.where(sound, np.abs(step) * doubt, high - low) > 1e-7 * sd[todo]
+        rough = np.where(sound, np.abs(step) * doubt, high - low) > 1e-7 * sd[unsettled]
         if not rough.any():
             break
-        todo, low, high = todo[rough], low[rough], high[rough]
+        unsettled, low, high = unsettled[rough], low[rough], high[rough]
     return result.reshape(3, count)
 
 
